@@ -1,0 +1,58 @@
+"""The `oncofusion` command. Each package adds its own commands through an entry point."""
+
+import logging
+import sys
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import typer
+
+from oncofusion import __version__
+from oncofusion.errors import OncoFusionError
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train a multi-cancer blood test across hospitals, and validate it at each in turn.
+
+    Research software, not a diagnostic device.
+    """
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # A progress bar swaps sys.stderr while it is shown.
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    # Typer's own tracebacks can print local variables, which may hold patients' rows.
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for entry in entry_points(group="oncofusion.commands"):
+        app.add_typer(entry.load())
+    notices = logging.getLogger("oncofusion")
+    notices.addHandler(_Notices())
+    notices.setLevel(logging.INFO)
+    notices.propagate = False
+    try:
+        app()
+    except OncoFusionError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}")

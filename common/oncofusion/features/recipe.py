@@ -1,0 +1,158 @@
+"""The preprocessing that one fold's training sites agree on, and how to apply it."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy.special import logit
+
+from oncofusion.features.measurements import ABOVE, BELOW, Assay, Measurements
+from oncofusion.features.origins import possible_origins
+from oncofusion.plan import Limits
+from oncofusion.record import Array, Floats, Integers, Record, require_shapes
+
+NO_LIMIT = float(np.finfo(np.float32).max)
+_MOST_DEVIATIONS = 6.0
+_FRACTION_MARGIN = 1e-3
+_LEAST_QUALITY = 0.01
+
+
+class Curve(IntEnum):
+    IDENTITY = 0
+    LOG = 1  # asinh(value / unit): a logarithm that also accepts zero
+    LOGIT = 2
+
+
+def bend(values: Array, curve: Array, unit: Array) -> Array:
+    """Apply each marker's curve to [rows, markers]."""
+    bent = values.astype(np.float64)
+    logs, logits = curve == Curve.LOG, curve == Curve.LOGIT
+    bent[:, logs] = np.arcsinh(bent[:, logs] / unit[logs])
+    bent[:, logits] = logit(bent[:, logits].clip(_FRACTION_MARGIN, 1 - _FRACTION_MARGIN))
+    return bent
+
+
+def apply_stated_limits(
+    markers: list[str], lower: Array, upper: Array, stated: dict[str, Limits]
+) -> tuple[Array, Array]:
+    """Limits that the plan states replace the flagged ones."""
+    lower, upper = lower.copy(), upper.copy()
+    for index, marker in enumerate(markers if stated else []):
+        if limits := stated.get(marker):
+            lower[index] = lower[index] if limits.lower is None else limits.lower
+            upper[index] = upper[index] if limits.upper is None else limits.upper
+    return lower, upper
+
+
+class QualityRule(Record):
+    measure: str
+    typical: float = Field(gt=0)
+    better: Literal["higher", "lower"]
+
+    def factor(self, values: Array) -> Array:
+        """Precision relative to a typical sample's, at most 1. Unknown quality counts as typical.
+
+        Variance falls as 1 / depth, and rises as the square of a coefficient of variation.
+        """
+        ratio = np.nan_to_num(values / self.typical, nan=1.0).clip(1e-6)
+        return (ratio if self.better == "higher" else ratio**-2).clip(_LEAST_QUALITY, 1)
+
+
+class Scaling(Record):
+    """From one modality's raw values to standard scores. Arrays have a row per marker."""
+
+    markers: list[str] = Field(min_length=1)
+    lower: Floats
+    upper: Floats
+    below: Floats  # what a `<` cell becomes: the lower limit, or else the low end of training
+    above: Floats
+    curve: Integers
+    unit: Floats
+    centre: Floats
+    scale: Floats
+    knots: Floats  # [markers, bins + 1]: quantiles, as standard scores
+    bin_means: Floats  # [markers, bins]: the mean of each piecewise-linear code in training
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        count, bins = len(self.markers), self.bin_means.shape[-1]
+        vectors = ("lower", "upper", "below", "above", "curve", "unit", "centre", "scale")
+        require_shapes((count,), **{name: getattr(self, name) for name in vectors})
+        require_shapes((count, bins + 1), knots=self.knots)
+        require_shapes((count, bins), bin_means=self.bin_means)
+        if (self.scale <= 0).any() or (self.unit <= 0).any():
+            raise ValueError("scale and unit must be positive")
+        return self
+
+    def subset(self, indices: Array) -> "Scaling":
+        arrays = {name: value[indices] for name, value in self if name != "markers"}
+        return Scaling(markers=[self.markers[index] for index in indices], **arrays)
+
+    def standardise(self, assay: Assay | None, samples: int) -> Array:
+        """[samples, markers], NaN where missing. The number in a censored cell is unused."""
+        if assay is None:
+            return np.full((samples, len(self.markers)), np.nan, np.float32)
+        values, censoring = assay.columns(self.markers)
+        values = np.where(censoring == BELOW, self.below, values)
+        values = np.where(censoring == ABOVE, self.above, values).clip(self.lower, self.upper)
+        scores = (bend(values, self.curve, self.unit) - self.centre) / self.scale
+        return scores.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).astype(np.float32)
+
+
+def piecewise_linear(scores: Array, knots: Array) -> Array:
+    """[rows, markers] to [rows, bins, markers]: how far each score has filled each quantile bin."""
+    widths = np.diff(knots, axis=1).T
+    slopes = np.divide(1, widths, out=np.zeros_like(widths), where=widths > 1e-4)
+    return ((scores[:, None, :] - knots[:, :-1].T) * slopes).clip(0, 1)
+
+
+class ModalityRecipe(Record):
+    scaling: Scaling
+    quality: list[QualityRule]
+    chosen: Floats  # [members, markers]: 1 where that member selected the marker
+    # Chances, per class, of keeping a modality or marker in training. They make both classes
+    # observed equally often, so that being measured is no evidence of cancer.
+    keep_modality: Floats  # [2]
+    keep_marker: Floats  # [2, markers]
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        count = len(self.scaling.markers)
+        require_shapes((len(self.chosen), count), chosen=self.chosen)
+        require_shapes((2,), keep_modality=self.keep_modality)
+        require_shapes((2, count), keep_marker=self.keep_marker)
+        return self
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Preprocessed samples. Lists follow the recipe's order of modalities."""
+
+    scores: list[Array]  # [samples, markers], NaN where missing
+    quality: Array  # [samples, modalities], in (0, 1]
+    possible: Array  # [samples, origins]
+
+    def __len__(self) -> int:
+        return len(self.quality)
+
+    def __getitem__(self, rows: Array | slice) -> "Inputs":
+        return Inputs([part[rows] for part in self.scores], self.quality[rows], self.possible[rows])
+
+
+class Recipe(Record):
+    modalities: dict[str, ModalityRecipe] = Field(min_length=1)
+    origins: list[str]
+    patients: int = Field(gt=0)  # in training, over all sites
+
+    def apply(self, measurements: Measurements) -> Inputs:
+        samples = len(measurements)
+        scores, quality = [], np.ones((samples, len(self.modalities)), np.float32)
+        for index, (name, modality) in enumerate(self.modalities.items()):
+            assay = measurements.assays.get(name)
+            scores.append(modality.scaling.standardise(assay, samples))
+            for rule in modality.quality:
+                if assay is not None and rule.measure in assay.quality:
+                    quality[:, index] *= rule.factor(assay.quality[rule.measure])
+        return Inputs(scores, quality, possible_origins(self.origins, measurements.sex))

@@ -1,0 +1,127 @@
+"""All that can leave a site. None stands for a group that is absent or withheld."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from oncofusion.record import Floats, Integers, Record, require_shapes
+from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.estimates import Figure, Tally
+
+
+class Sketch(Record):
+    """Each marker's sorted values, cut into groups of patients. Arrays are [markers, groups]."""
+
+    means: Floats
+    sizes: Integers  # 0 where a marker has fewer groups
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        if self.means.ndim != 2 or (self.sizes < 0).any():
+            raise ValueError("a sketch needs a row per marker, and sizes that are not negative")
+        require_shapes(self.means.shape, sizes=self.sizes)
+        return self
+
+
+class AssaySummary(Record):
+    """Lists of sketches have an entry per cross-validation part, and none at an external site."""
+
+    markers: list[str]
+    lower: Floats  # the highest flagged lower limit of each marker
+    upper: Floats
+    flagged: Integers  # censored patients, rounded down to a multiple of the minimum group size
+    sketches: list[Sketch]
+    quality: dict[str, list[Sketch]]
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        count = len(self.markers)
+        require_shapes((count,), lower=self.lower, upper=self.upper, flagged=self.flagged)
+        if any(len(sketch.means) != count for sketch in self.sketches) or any(
+            len(sketch.means) != 1 for parts in self.quality.values() for sketch in parts
+        ):
+            raise ValueError("a sketch does not fit its markers")
+        return self
+
+
+class Census(Record):
+    cancers: PositiveInt | None
+    controls: PositiveInt | None
+    levels: dict[Literal["type", "stage"], dict[str, PositiveInt]]  # among the cancers
+
+
+class Description(Record):
+    kind: Literal["description"] = "description"
+    census: Census
+    part_sizes: list[NonNegativeInt]  # patients of the reported classes
+    assays: dict[str, AssaySummary]
+
+
+class Sums(Record):
+    """Vectors that mean something once added over the sites of a fold or training."""
+
+    kind: Literal["sums"] = "sums"
+    vectors: dict[str, Floats]
+
+
+class Ready(Record):
+    kind: Literal["ready"] = "ready"
+
+
+class ClassScores(Record):
+    """Histograms: the size and mean score of each bin."""
+
+    cancers: Distribution | None
+    controls: Distribution | None
+
+
+class OutOfFold(Record):
+    kind: Literal["out-of-fold"] = "out-of-fold"
+    scores: dict[str, ClassScores]  # by training
+
+
+class Performance(Record):
+    scores: ClassScores
+    auroc: Figure | None
+    auprc: Figure | None
+    tallies: dict[str, Tally]  # by metric
+
+
+class Evaluation(Record):
+    kind: Literal["evaluation"] = "evaluation"
+    models: dict[str, Performance]
+
+
+class Placement(Record):
+    cancers: Tally | None
+    controls: Tally | None
+    controls_above: list[NonNegativeInt]  # for each cut
+
+
+class Placements(Record):
+    kind: Literal["placements"] = "placements"
+    models: dict[str, Placement]
+
+
+class Reason(StrEnum):
+    """Why a site did not answer. The detail stays in the site's own log."""
+
+    MALFORMED = "the request was malformed or too large"
+    PROTOCOL = "it speaks another protocol version: install the same OncoFusion release on both"
+    OUTSIDE_PLAN = "the request lies outside the approved plan"
+    DATA = "its data cannot be used; the site's own log has the cause"
+    SMALL_GROUP = "the reply would describe fewer patients than the minimum group size"
+    DIVERGED = "training diverged; lower training.learning_rate"
+    INTERNAL = "an internal fault occurred; the site's own log has the cause"
+
+
+class Refusal(Record):
+    kind: Literal["refusal"] = "refusal"
+    reason: Reason
+
+
+Reply = Annotated[
+    Description | Sums | Ready | OutOfFold | Evaluation | Placements | Refusal,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,67 @@
+"""Batches for an ensemble: each member sees its own rows, under its own masks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.record import Array
+
+
+@dataclass(frozen=True)
+class Batch:
+    codes: list[Tensor]  # per modality [members, inputs, samples], zero where masked
+    observed: Tensor  # [members, modalities, samples]: the share of markers left unmasked
+    quality: Tensor  # [members, modalities, samples]
+    possible: Tensor  # [members, origins, samples]
+
+
+class Table:
+    """Encoded rows. `codes` is per modality [samples, codes per marker, markers]."""
+
+    def __init__(self, recipe: Recipe, inputs: Inputs, codes: list[Array]) -> None:
+        self._modalities = list(recipe.modalities.values())
+        self._inputs = inputs
+        # Codes are centred, so zero imputes the training mean.
+        self._codes = [torch.from_numpy(np.nan_to_num(part)) for part in codes]
+        self._measured = [~np.isnan(part) for part in inputs.scores]
+
+    def for_scoring(self, rows: Array) -> Batch:
+        """`rows` is [members, samples]."""
+        masks = [measured[rows] for measured in self._measured]
+        return self._batch(rows, masks, self._inputs.quality[rows])
+
+    def for_training(
+        self, rows: Array, cancer: Array, dropout: tuple[float, float], rng: np.random.Generator
+    ) -> Batch:
+        """Mask markers and modalities at random: for dropout, and to balance the classes.
+
+        Training never sees quality measures, so it cannot learn them as evidence of cancer.
+        """
+        marker_dropout, modality_dropout = dropout
+        masks = []
+        for modality, measured in zip(self._modalities, self._measured, strict=True):
+            keep_marker = (modality.keep_marker * (1 - marker_dropout))[cancer]
+            keep_modality = (modality.keep_modality * (1 - modality_dropout))[cancer]
+            kept = rng.random(keep_marker.shape, np.float32) < keep_marker
+            kept &= (rng.random(rows.shape, np.float32) < keep_modality)[..., None]
+            masks.append(kept & measured[rows])
+        return self._batch(rows, masks, np.ones((*rows.shape, len(masks)), np.float32))
+
+    def _batch(self, rows: Array, masks: list[Array], quality: Array) -> Batch:
+        index = torch.from_numpy(rows.reshape(-1))
+        codes, observed = [], []
+        for modality, table, mask in zip(self._modalities, self._codes, masks, strict=True):
+            weights = mask * modality.chosen[:, None, :]
+            observed.append(weights.sum(axis=2) / modality.chosen.sum(axis=1)[:, None].clip(1))
+            picked = table.index_select(0, index)
+            picked *= torch.from_numpy(weights.reshape(len(index), 1, table.shape[2]))
+            codes.append(picked.view(*rows.shape, table.shape[1] * table.shape[2]).mT)
+        return Batch(
+            codes,
+            torch.from_numpy(np.stack(observed, axis=1)),
+            torch.from_numpy(quality).mT,
+            torch.from_numpy(self._inputs.possible[rows]).mT,
+        )

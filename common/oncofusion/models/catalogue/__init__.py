@@ -1,0 +1,1 @@
+"""One file per model. `MODEL` is its class, built from a plan and a recipe."""

@@ -1,0 +1,34 @@
+"""Ridge logistic regression on standard scores, with a multinomial head for origin."""
+
+import torch
+
+from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.models.batches import Batch
+from oncofusion.models.gradient import GradientModel, Outputs
+from oncofusion.models.layers import Dense, Layers
+from oncofusion.plan import Plan
+from oncofusion.record import Array
+
+
+class Logistic(GradientModel):
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        super().__init__(plan, recipe)
+        # scikit-learn's C = 1, on the patients that one member trains on.
+        self.ridge = self.members / (self.members - 1) / recipe.patients
+        self.weight_decay = 0.0
+        # Adam moves every weight alike, so a step shifts the logit more as markers are added.
+        self.learning_rate *= 60 / self.shapes["linear"].inputs ** 0.5
+
+    def layer_shapes(self) -> dict[str, Dense]:
+        markers = sum(len(part.scaling.markers) for part in self.recipe.modalities.values())
+        return {"linear": Dense(markers, 1 + len(self.recipe.origins), gain=0)}
+
+    def encode(self, inputs: Inputs) -> list[Array]:
+        return [scores[:, None, :] for scores in inputs.scores]
+
+    def forward(self, layers: Layers, batch: Batch) -> Outputs:
+        outputs = layers("linear", torch.cat([codes.mT for codes in batch.codes], dim=2).mT)
+        return Outputs(outputs[:, 0], outputs[:, 1:])
+
+
+MODEL = Logistic

@@ -1,0 +1,111 @@
+"""OncoFusion: a token per modality, cross-modal attention, and fusion weighted by reliability.
+
+    r_m = quality_m * share of markers observed           reliability, 0 if the modality is absent
+    t_m = encoder_m(x_m) + embedding_m                    token
+    u_m = 4 p_m (1 - p_m),  p_m = sigmoid(aux(t_m))       uncertainty
+    h_m = t_m + attention(t), adding beta * log r to the score of each key
+    w_m proportional to r_m * exp(score(h_m) - gamma * u_m)
+    cancer, origin = heads(sum of w_m h_m) + sum of r_m * linear_m(x_m)
+
+Shapes: E members, M modalities, D width, H heads, B samples.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import silu
+
+from oncofusion.features.recipe import Inputs, Recipe, piecewise_linear
+from oncofusion.models.batches import Batch
+from oncofusion.models.gradient import EXCLUDED, GradientModel, Outputs
+from oncofusion.models.layers import Dense, Layers
+from oncofusion.plan import Plan
+from oncofusion.record import Array
+
+_LEAST_OBSERVED = 0.5
+
+
+class OncoFusion(GradientModel):
+    auxiliary_weight = 0.2
+
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        super().__init__(plan, recipe)
+        several = len(recipe.modalities) > 1
+        self.dropout = (plan.network.input_dropout, plan.network.modality_dropout * several)
+
+    def layer_shapes(self) -> dict[str, Dense]:
+        width, outputs = self.plan.network.width, 1 + len(self.recipe.origins)
+        shapes = {}
+        for index, modality in enumerate(self.recipe.modalities.values()):
+            codes = modality.scaling.knots.size
+            shapes[f"encoder {index}"] = Dense(codes, width)
+            shapes[f"token {index}"] = Dense(width, width)  # its bias is the modality's embedding
+            shapes[f"linear {index}"] = Dense(codes, outputs, gain=0)
+        return shapes | {
+            "auxiliary": Dense(width, 1, gain=0.1),
+            "attention": Dense(width, 3 * width),
+            "mix": Dense(width, width, gain=0.1),
+            "score": Dense(width, 1, gain=0.1),
+            "heads": Dense(width, outputs, gain=0.1),
+        }
+
+    def encode(self, inputs: Inputs) -> list[Array]:
+        codes = []
+        for modality, scores in zip(self.recipe.modalities.values(), inputs.scores, strict=True):
+            scaling = modality.scaling
+            bins = piecewise_linear(scores, scaling.knots) - scaling.bin_means.T
+            codes.append(np.concatenate([scores[:, None, :], bins], axis=1))
+        return codes
+
+    def forward(self, layers: Layers, batch: Batch) -> Outputs:
+        network = self.plan.network
+        reliability = batch.observed * batch.quality  # [E, M, B]
+        present = reliability > 0
+        log_reliability = torch.where(present, reliability, 1).log()
+        excluded = torch.where(present, 0, EXCLUDED)
+
+        tokens, linear = self._encode_modalities(layers, batch)
+        modality_logit = _per_token(layers, "auxiliary", tokens)[:, 0]
+        chance = modality_logit.detach().sigmoid()
+        uncertainty = 4 * chance * (1 - chance)
+
+        key_bias = network.reliability_strength * log_reliability + excluded
+        tokens = tokens + self._attend(layers, tokens, key_bias)
+
+        prior = log_reliability + excluded - network.uncertainty_strength * uncertainty
+        weights = (_per_token(layers, "score", tokens)[:, 0] + prior).softmax(dim=1) * present
+        fused = (tokens * weights[:, None]).sum(dim=2)
+        outputs = layers("heads", silu(fused)) + linear
+        return Outputs(outputs[:, 0], outputs[:, 1:], modality_logit)
+
+    def _encode_modalities(self, layers: Layers, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Tokens [E, D, M, B], and the linear path's outputs."""
+        # Masked markers are zeros: scale up the rest, so that gaps do not read as a weak signal.
+        boost = 1 / batch.observed.clamp(min=_LEAST_OBSERVED)
+        linear_weight = batch.observed * boost * batch.quality
+        tokens, linear = [], []
+        for index, codes in enumerate(batch.codes):
+            hidden = silu(layers(f"encoder {index}", codes) * boost[:, index, None])
+            tokens.append(layers(f"token {index}", hidden))
+            linear.append(layers(f"linear {index}", codes))
+        linear_sum = (torch.stack(linear, dim=2) * linear_weight[:, None]).sum(dim=2)
+        return torch.stack(tokens, dim=2), linear_sum
+
+    def _attend(self, layers: Layers, tokens: Tensor, key_bias: Tensor) -> Tensor:
+        members, width, modalities, samples = tokens.shape
+        heads = self.plan.network.heads
+        projected = _per_token(layers, "attention", tokens)
+        split = projected.view(members, 3, heads, width // heads, modalities, samples)
+        query, key, value = split.unbind(dim=1)  # each [E, H, D / H, M, B]
+        products = (query.unsqueeze(4) * key.unsqueeze(3)).sum(dim=2)  # [E, H, query, key, B]
+        scores = key_bias[:, None, None].add(products, alpha=(width // heads) ** -0.5)
+        attended = (scores.softmax(dim=3).unsqueeze(2) * value.unsqueeze(3)).sum(dim=4)
+        return _per_token(layers, "mix", attended.view(tokens.shape))
+
+
+def _per_token(layers: Layers, name: str, tokens: Tensor) -> Tensor:
+    """Apply one layer to every token of [E, D, M, B]."""
+    return layers(name, tokens.flatten(2)).unflatten(2, tokens.shape[2:])
+
+
+MODEL = OncoFusion

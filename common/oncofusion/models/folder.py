@@ -1,0 +1,93 @@
+"""The released model on disk: `model.json` and `model.safetensors`."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError, model_validator
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.features.recipe import Recipe
+from oncofusion.models import build_model
+from oncofusion.models.predictor import Predictor
+from oncofusion.plan import Plan
+from oncofusion.record import Array, Record, require_shapes
+
+FORMAT_VERSION = 1
+
+
+class ReleasedModel(Record):
+    plan: Plan
+    recipe: Recipe
+    predictors: dict[str, Predictor]
+    synthetic: bool
+
+    @model_validator(mode="after")
+    def _weights_fit(self) -> Self:
+        if set(self.predictors) != set(self.plan.models):
+            raise ValueError("its models are not those of its plan")
+        for name, predictor in self.predictors.items():
+            size = build_model(name, self.plan, self.recipe).weights_size
+            require_shapes((size,), weights=predictor.weights)
+        return self
+
+
+def save_model(model: ReleasedModel, folder: Path) -> None:
+    tensors: dict[str, Array] = {}
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        name = f"{len(tensors):04}"
+        tensors[name] = array
+        return {"$tensor": name}
+
+    description = json.loads(json.dumps(model.model_dump(), default=set_aside))
+    content = safetensors.numpy.save(tensors)
+    document = {
+        "format_version": FORMAT_VERSION,
+        "sha256": _digest(description, content),
+        "model": description,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.safetensors").write_bytes(content)
+    (folder / "model.json").write_text(json.dumps(document, indent=1), encoding="utf-8")
+
+
+def load_model(folder: Path) -> ReleasedModel:
+    path = folder / "model.json"
+    if not path.is_file():
+        hint = f" Try {folder / 'model'}." if (folder / "model/model.json").is_file() else ""
+        raise OncoFusionError(f"{folder}: not a model folder, as it has no model.json.{hint}")
+    content = (folder / "model.safetensors").read_bytes()
+    try:
+        document = json.loads(path.read_bytes())
+        version, digest, description = (
+            document[key] for key in ("format_version", "sha256", "model")
+        )
+    except (ValueError, KeyError, TypeError):
+        raise OncoFusionError(f"{path}: truncated or edited. Copy the model again.") from None
+    if version != FORMAT_VERSION:
+        raise OncoFusionError(
+            f"{path}: format version {version}, but this OncoFusion reads {FORMAT_VERSION}. "
+            "Upgrade OncoFusion."
+        )
+    if digest != _digest(description, content):
+        raise OncoFusionError(
+            f"{folder}: the files do not match their checksum, so one is truncated or edited. "
+            "Copy the model again."
+        )
+    tensors = safetensors.numpy.load(content)
+    restored = json.loads(
+        json.dumps(description),
+        object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item,
+    )
+    try:
+        return ReleasedModel.model_validate(restored)
+    except ValidationError as error:
+        raise OncoFusionError(f"{path}: {error.errors()[0]['msg']}") from None
+
+
+def _digest(description: Any, content: bytes) -> str:
+    return hashlib.sha256(json.dumps(description).encode() + content).hexdigest()

@@ -1,0 +1,52 @@
+"""A finished model: preprocessing, weights, calibration and thresholds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.models import build_model
+from oncofusion.plan import Plan
+from oncofusion.record import Array, Floats, Record
+from oncofusion.stats.calibration import Calibration
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """An entry per sample."""
+
+    logit: Array  # calibrated
+    call_95: Array
+    call_99: Array
+    origins: Array  # [samples, 2]: the two likeliest origins, or ""
+
+    @classmethod
+    def gather(cls, parts: list[tuple[Array, "Predictions"]]) -> "Predictions":
+        """Join predictions for disjoint masks that together cover the samples."""
+        order = np.argsort(np.concatenate([np.flatnonzero(rows) for rows, _ in parts]))
+        columns = zip(*(vars(predictions).values() for _, predictions in parts), strict=True)
+        return cls(*(np.concatenate(column)[order] for column in columns))
+
+    @property
+    def probability(self) -> Array:
+        return expit(self.logit.astype(np.float64))
+
+
+class Predictor(Record):
+    weights: Floats
+    calibration: Calibration
+
+    def predict(self, model: str, plan: Plan, recipe: Recipe, inputs: Inputs) -> Predictions:
+        scores = build_model(model, plan, recipe).score(self.weights, inputs)
+        raw, calibration = scores.logit.mean(axis=0), self.calibration
+        # Two spare columns of no probability stand in when fewer than two origins are possible.
+        chances = np.pad(scores.origin.mean(axis=0), ((0, 0), (0, 2)))
+        top = np.argsort(-chances, axis=1, kind="stable")[:, :2]
+        names = np.array([*recipe.origins, "", ""], object)[top]
+        return Predictions(
+            calibration.apply(raw),
+            raw > calibration.threshold_95,
+            raw > calibration.threshold_99,
+            np.where(np.take_along_axis(chances, top, axis=1) > 0, names, ""),
+        )

@@ -1,0 +1,48 @@
+"""A study as its sites approve it: the plan, and who takes part."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from pydantic import Field
+
+from oncofusion.folds import Fold, Training, make_folds, make_trainings
+from oncofusion.plan import Plan
+from oncofusion.record import Record, to_bytes
+from oncofusion.seeds import stream
+
+STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+MOST_SITES = 200
+T = TypeVar("T")
+
+
+class StudySpec(Record):
+    id: str = Field(pattern=STUDY_ID)
+    attempt: int = Field(0, ge=0)  # rises whenever the trainings start again
+    plan: Plan
+    sites: dict[str, bytes] = Field(min_length=1, max_length=MOST_SITES)  # public identity keys
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(to_bytes(self)).digest()
+
+    @cached_property
+    def folds(self) -> dict[str, Fold]:
+        return make_folds(self.plan, self.sites)
+
+    @cached_property
+    def trainings(self) -> dict[str, Training]:
+        return make_trainings(self.plan, self.folds)
+
+    def by_training_site(self, items: Mapping[str, T]) -> dict[str, dict[str, T]]:
+        """Deal items, keyed by training, to the sites that train each."""
+        dealt: dict[str, dict[str, T]] = {}
+        for name, item in items.items():
+            for site in self.trainings[name].fold.training_sites:
+                dealt.setdefault(site, {})[name] = item
+        return dealt
+
+    def random(self, *names: str | int) -> np.random.Generator:
+        return stream(self.plan.seed, self.attempt, *names)

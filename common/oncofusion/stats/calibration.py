@@ -1,0 +1,57 @@
+"""Platt scaling and specificity thresholds, from the training sites' out-of-fold scores."""
+
+import numpy as np
+from pydantic import Field
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from oncofusion.record import Array, Record
+from oncofusion.stats.distribution import Distribution
+
+_LEAST_SLOPE = 0.01
+
+
+class Calibration(Record):
+    slope: float = Field(gt=0)
+    intercept: float
+    threshold_95: float  # on the raw score; a call is a score above it
+    threshold_99: float
+
+    def apply(self, raw: Array) -> Array:
+        return (self.slope * raw + self.intercept).astype(np.float32)
+
+
+def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
+    slope, intercept = _platt(cancers, controls)
+    return Calibration(
+        slope=slope,
+        intercept=intercept,
+        threshold_95=_threshold(controls, 0.95),
+        threshold_99=_threshold(controls, 0.99),
+    )
+
+
+def _threshold(controls: Distribution, specificity: float) -> float:
+    """A new control falls below the score of rank p (n + 1) with probability p."""
+    rank = specificity * (controls.total + 1)
+    return float(controls.quantile((rank - 0.5) / controls.total))
+
+
+def _platt(cancers: Distribution, controls: Distribution) -> tuple[float, float]:
+    scores = np.concatenate([cancers.points, controls.points]).astype(np.float64)
+    weights = np.concatenate([cancers.weights, controls.weights]) / (cancers.total + controls.total)
+    # Platt's soft targets keep the fit finite when the classes separate.
+    targets = np.repeat(
+        [(cancers.total + 1) / (cancers.total + 2), 1 / (controls.total + 2)],
+        [len(cancers.points), len(controls.points)],
+    )
+
+    def loss(line: Array) -> tuple[float, Array]:
+        logits = line[0] * scores + line[1]
+        errors = weights * (expit(logits) - targets)
+        value = weights @ (np.logaddexp(0, logits) - targets * logits)
+        return value, np.array([errors @ scores, errors.sum()])
+
+    bounds = [(_LEAST_SLOPE, None), (None, None)]
+    slope, intercept = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
+    return slope, intercept

@@ -1,0 +1,95 @@
+"""Figures with 95% intervals that count patients, and the tallies that they come from."""
+
+import math
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit, logit
+
+from oncofusion.record import Array, Record
+
+Z95 = 1.959963984540054
+
+
+class Estimate(Record):
+    value: float
+    low: float
+    high: float
+
+
+class Figure(Record):
+    """A quantity in [0, 1] with its variance, and the number of patients behind it."""
+
+    value: float = Field(ge=0, le=1)
+    variance: float = Field(ge=0)
+    patients: int = Field(gt=0)
+
+    @property
+    def degenerate(self) -> bool:
+        """At 0 or 1, or when every patient agrees, the observed variance says nothing."""
+        return self.variance < 1e-15 or not 0 < self.value < 1
+
+    def on_logit_scale(self) -> tuple[float, float]:
+        """Value and variance by the delta method; half a patient is added to each side if needed."""
+        if self.degenerate:
+            yes, no = self.value * self.patients + 0.5, (1 - self.value) * self.patients + 0.5
+            return math.log(yes / no), 1 / yes + 1 / no
+        return float(logit(self.value)), self.variance / (self.value * (1 - self.value)) ** 2
+
+    def logit_interval(self) -> Estimate:
+        if self.degenerate:
+            return wilson(self.value, self.patients)
+        centre, variance = self.on_logit_scale()
+        reach = Z95 * math.sqrt(variance)
+        return Estimate(value=self.value, low=expit(centre - reach), high=expit(centre + reach))
+
+    def wilson_interval(self) -> Estimate:
+        """For a proportion. Repeat samples count for as much as they vary within patients."""
+        if self.degenerate:
+            return wilson(self.value, self.patients)
+        return wilson(self.value, self.value * (1 - self.value) / self.variance)
+
+
+def wilson(value: float, size: float) -> Estimate:
+    spread = Z95**2 / size
+    centre = (value + spread / 2) / (1 + spread)
+    reach = math.sqrt(spread * value * (1 - value) + spread**2 / 4) / (1 + spread)
+    low, high = max(0.0, centre - reach), min(1.0, centre + reach)
+    return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+
+class Tally(Record):
+    """Sums from which a mean over samples, and its variance over patients, follow.
+
+    Tallies of disjoint patients add. For each patient, y sums the values and n counts the samples.
+    """
+
+    patients: int = Field(gt=0)
+    n: float = Field(gt=0)
+    y: float = Field(ge=0)
+    nn: float = Field(ge=0)
+    ny: float = Field(ge=0)
+    yy: float = Field(ge=0)
+
+    @classmethod
+    def of(cls, values: Array, patient: Array) -> Self:
+        _, index, n = np.unique(patient, return_inverse=True, return_counts=True)
+        y = np.bincount(index, weights=values)
+        return cls(patients=len(n), n=n.sum(), y=y.sum(), nn=n @ n, ny=n @ y, yy=y @ y)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: value + getattr(other, name) for name, value in self})
+
+    @property
+    def mean(self) -> float:
+        return min(1.0, self.y / self.n)
+
+    @property
+    def variance(self) -> float:
+        """Of the mean, with patients as clusters."""
+        residuals = self.yy - 2 * self.mean * self.ny + self.mean**2 * self.nn
+        return max(0.0, residuals) / self.n**2
+
+    def figure(self) -> Figure:
+        return Figure(value=self.mean, variance=self.variance, patients=self.patients)
