@@ -1,0 +1,1 @@
+"""The hospital: reading files, local work, policy and audit log."""

@@ -1,0 +1,1 @@
+"""All that can leave a hospital is built, checked and logged here."""

@@ -1,0 +1,100 @@
+"""A site's description: counts of patients, detection limits and sketches of distributions."""
+
+import numpy as np
+
+from oncofusion.features.measurements import ABOVE, BELOW, Assay
+from oncofusion.features.recipe import NO_LIMIT, apply_stated_limits
+from oncofusion.folds import part_count
+from oncofusion.messages.replies import AssaySummary, Census, Description, Sketch
+from oncofusion.plan import Limits, Plan
+from oncofusion.record import Array
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.release.groups import named_levels
+from oncofusion_client.work.patients import Patients
+
+_MOST_GROUPS = 32
+_WIDE_TABLE, _MOST_GROUPS_IF_WIDE = 5000, 4
+_MARKERS_AT_ONCE = 4096
+
+
+def describe(cohort: Cohort, patients: Patients, plan: Plan, trains: bool) -> Description:
+    counted = patients.first_sample & patients.reported
+    parts = [counted & (patients.part == part) for part in range(part_count(plan))]
+    return Description(
+        census=census(patients),
+        part_sizes=[int(part.sum()) for part in parts],
+        assays={
+            name: _summarise(
+                assay, parts if trains else [], plan.features.limits.get(name, {}), patients.minimum
+            )
+            for name, assay in cohort.measurements.assays.items()
+        },
+    )
+
+
+def census(patients: Patients) -> Census:
+    controls, cancers = (
+        patients.count(patients.reported & (patients.cancer == label)) or None for label in (0, 1)
+    )
+    levels = {
+        name: {level: patients.count(blocks == level) for level in named_levels(blocks)}
+        for name, blocks in patients.blocks.items()
+    }
+    return Census.model_validate({"cancers": cancers, "controls": controls, "levels": levels})
+
+
+def _summarise(
+    assay: Assay, parts: list[Array], stated: dict[str, Limits], minimum: int
+) -> AssaySummary:
+    lower = assay.values.max(axis=0, where=assay.censoring == BELOW, initial=-NO_LIMIT)
+    upper = assay.values.min(axis=0, where=assay.censoring == ABOVE, initial=NO_LIMIT)
+    floor, ceiling = apply_stated_limits(assay.markers, lower, upper, stated)
+    groups = _MOST_GROUPS if len(assay.markers) <= _WIDE_TABLE else _MOST_GROUPS_IF_WIDE
+    flagged, sketches = np.zeros(len(assay.markers), np.int64), []
+    for part in parts:
+        pieces = []
+        for start in range(0, len(assay.markers), _MARKERS_AT_ONCE):
+            span = slice(start, start + _MARKERS_AT_ONCE)
+            censoring = assay.censoring[part, span]
+            values = np.where(censoring == BELOW, floor[span], assay.values[part, span])
+            values = np.where(censoring == ABOVE, ceiling[span], values)
+            pieces.append(sketch(values.clip(floor[span], ceiling[span]), groups, minimum))
+            flagged[span] += np.count_nonzero(censoring, axis=0)
+        sketches.append(
+            Sketch(
+                means=np.concatenate([piece.means for piece in pieces]),
+                sizes=np.concatenate([piece.sizes for piece in pieces]),
+            )
+        )
+    return AssaySummary(
+        markers=assay.markers,
+        lower=lower,
+        upper=upper,
+        flagged=flagged // minimum * minimum,
+        sketches=sketches,
+        quality={
+            measure: [sketch(values[part, None], _MOST_GROUPS, minimum) for part in parts]
+            for measure, values in sorted(assay.quality.items())
+        },
+    )
+
+
+def sketch(values: Array, most_groups: int, minimum: int) -> Sketch:
+    """Cut each column of [patients, markers] into groups of neighbouring values.
+
+    The few most extreme values are first pulled in, since one outlier would show through a mean.
+    A marker with too few values for two groups gets none.
+    """
+    observed = np.count_nonzero(~np.isnan(values), axis=0)[:, None]
+    groups = np.minimum(observed // minimum, most_groups)
+    if not (groups >= 2).any():
+        nothing = np.zeros((values.shape[1], most_groups))
+        return Sketch(means=nothing, sizes=nothing)
+    ordered = np.sort(values.T, axis=1)
+    ends = np.column_stack([np.full(len(observed), minimum // 2), observed - 1 - minimum // 2])
+    low, high = np.take_along_axis(ordered, ends.clip(0), axis=1).T
+    running = np.nancumsum(ordered.clip(low[:, None], high[:, None]), axis=1, dtype=np.float64)
+    edges = np.minimum(np.arange(most_groups + 1), groups) * observed // groups.clip(1)
+    edges *= groups >= 2
+    sums = np.diff(np.take_along_axis(np.pad(running, ((0, 0), (1, 0))), edges, axis=1))
+    return Sketch(means=sums / np.diff(edges).clip(1), sizes=np.diff(edges))

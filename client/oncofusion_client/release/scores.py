@@ -1,0 +1,96 @@
+"""Summaries of scores: histograms, a site's own figures, and placement values."""
+
+import numpy as np
+
+from oncofusion.messages.replies import ClassScores, Performance, Placement
+from oncofusion.messages.requests import PooledScores
+from oncofusion.models.predictor import Predictions
+from oncofusion.record import Array
+from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.estimates import Tally
+from oncofusion.stats.roc import average_precision, exact_auroc, placements
+from oncofusion_client.release.groups import named_levels
+from oncofusion_client.work.patients import Patients
+
+# The public grid, on the logit scale: steps of 0.002 around zero that widen in the tails.
+GRID = np.sinh(np.linspace(-5, 5, 5001))
+
+
+def histogram(scores: Array, patient: Array, minimum: int) -> Distribution | None:
+    """Merge bins of the grid, from the top, until each holds `minimum` patients."""
+    order = np.argsort(-scores, kind="stable")
+    scores, patient = scores[order].astype(np.float64), patient[order]
+    ends = [*(np.flatnonzero(np.diff(np.searchsorted(GRID, scores))) + 1), len(scores)]
+    edges = [0]
+    for end in ends:
+        if len(set(patient[edges[-1] : end].tolist())) >= minimum:
+            edges.append(end)
+    if len(edges) == 1:
+        return None
+    edges[-1] = len(scores)
+    sizes = np.diff(edges)
+    return Distribution.of(np.add.reduceat(scores, edges[:-1]) / sizes, sizes)
+
+
+def class_scores(scores: Array, patients: Patients, rows: Array) -> ClassScores:
+    """`scores` has an entry for each true entry of `rows`."""
+    cancer, patient = patients.cancer[rows], patients.index[rows]
+    controls, cancers = (
+        histogram(scores[cancer == label], patient[cancer == label], patients.minimum)
+        for label in (0, 1)
+    )
+    return ClassScores(cancers=cancers, controls=controls)
+
+
+def performance(predictions: Predictions, patients: Patients) -> Performance:
+    cancers, controls = _reported_classes(patients)
+    outcomes = {
+        "brier": ((predictions.probability - patients.cancer) ** 2, patients.reported),
+        "sensitivity_95": (predictions.call_95, cancers),
+        "specificity_95": (~predictions.call_95, controls),
+        "sensitivity_99": (predictions.call_99, cancers),
+        "specificity_99": (~predictions.call_99, controls),
+    }
+    if (predictions.origins != "").any():
+        folded = np.vectorize(str.casefold, [object])
+        right = folded(predictions.origins) == folded(patients.cancer_type)[:, None]
+        outcomes["origin_top1"] = (right[:, 0], patients.typed)
+        outcomes["origin_top2"] = (right.any(axis=1), patients.typed)
+    for attribute, blocks in patients.blocks.items():
+        for level in named_levels(blocks):
+            outcomes[f"sensitivity_99/{attribute}/{level}"] = (predictions.call_99, blocks == level)
+    tallies = {
+        metric: tally
+        for metric, (values, rows) in outcomes.items()
+        if (tally := _tally(values, rows, patients))
+    }
+    auroc = auprc = None
+    logit = predictions.logit
+    if cancers.any() and controls.any():
+        auroc = exact_auroc(logit, patients.cancer, patients.index)
+        auprc = average_precision(
+            Distribution.of(logit[cancers]),
+            Distribution.of(logit[controls]),
+            patients.count(cancers),
+        )
+    scores = class_scores(logit, patients, np.ones(len(logit), bool))
+    return Performance(scores=scores, auroc=auroc, auprc=auprc, tallies=tallies)
+
+
+def placement(logit: Array, patients: Patients, pooled: PooledScores) -> Placement:
+    cancers, controls = _reported_classes(patients)
+    return Placement(
+        cancers=_tally(placements(logit, True, pooled.controls), cancers, patients),
+        controls=_tally(placements(logit, False, pooled.cancers), controls, patients),
+        controls_above=[int((logit[controls] > cut).sum()) for cut in pooled.cuts],
+    )
+
+
+def _reported_classes(patients: Patients) -> tuple[Array, Array]:
+    return patients.reported & (patients.cancer == 1), patients.reported & (patients.cancer == 0)
+
+
+def _tally(values: Array, rows: Array, patients: Patients) -> Tally | None:
+    if patients.count(rows) < patients.minimum:
+        return None
+    return Tally.of(values[rows], patients.index[rows])

@@ -1,0 +1,16 @@
+"""Threads for local work. A training's operations are small, so each gets one core."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+
+def core_pool() -> ThreadPoolExecutor:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ThreadPoolExecutor(cores, "core", initializer=use_one_core)
+
+
+def use_one_core() -> None:
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
