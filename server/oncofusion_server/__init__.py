@@ -1,0 +1,1 @@
+"""The coordinator: study stages, aggregation, checkpoints and the report."""

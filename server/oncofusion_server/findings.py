@@ -1,0 +1,91 @@
+"""What the study did to the data, and what casts doubt on its figures."""
+
+from collections.abc import Iterable
+
+from oncofusion.errors import some
+from oncofusion.record import Record
+
+_MOST_MARKERS = 100
+_MESSAGES = {
+    "common_limits": (
+        "Each {modality} marker has one detection limit for all samples: the strictest among the "
+        "training sites, or the plan's. Limits that differ between assay runs can reveal the label."
+    ),
+    "flattened_markers": (
+        "The common detection limit hides over a quarter of the measured values of {modality} "
+        "{markers}. If a few assay runs set it, state a limit in the plan's features.limits."
+    ),
+    "sparse_markers": "Too often missing, and left out of at least one fold: {modality} {markers}.",
+    "constant_markers": "Constant, and left out of at least one fold: {modality} {markers}.",
+    "one_class_markers": (
+        "Measured in only cancers or only controls, and left out of at least one fold: "
+        "{modality} {markers}."
+    ),
+    "uneven_missingness": (
+        "Cancers and controls differ in how often {modality} values are missing. Training masked "
+        "values until they did not, so that being measured is no evidence of cancer."
+    ),
+    "selected_markers": (
+        "The {modality} table is wide, so each ensemble member selected its markers from its own "
+        "training patients."
+    ),
+    "absent_markers": "Not measured, and counted as missing: {modality} {markers}.",
+    "absent_modality": "No {modality} data: patients here were scored without it.",
+    "unused_quality": (
+        "The {modality} quality measure {markers} was not used. Say in the plan's features.quality "
+        "whether higher or lower is better."
+    ),
+    "one_class_site": (
+        "Cancers or controls are absent or too few to report. There is no site AUROC, pooled "
+        "figures omit the withheld class, and a difference between sites can pass for cancer."
+    ),
+    "few_controls": (
+        "A fold has fewer than 100 training controls, too few to place a 99% threshold. Expect a "
+        "lower specificity than that."
+    ),
+    "missed_specificity": (
+        "The threshold of {modality} that gave 99% specificity in training gave clearly less here."
+    ),
+}
+
+
+class Finding(Record):
+    kind: str
+    message: str
+    markers: list[str]
+    sites: list[str]  # empty if it concerns the whole study
+
+
+class Findings:
+    """Folds repeat most findings, so those of one kind and subject merge."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str], tuple[set[str], set[str]]] = {}
+
+    def add(
+        self,
+        kind: str,
+        subject: str = "",
+        markers: Iterable[str] | None = None,
+        sites: Iterable[str] = (),
+    ) -> None:
+        """An empty list of markers is nothing to report."""
+        named = set(markers if markers is not None else ())
+        if markers is None or named:
+            all_markers, all_sites = self._found.setdefault((kind, subject), (set(), set()))
+            all_markers.update(named)
+            all_sites.update(sites)
+
+    def listed(self) -> list[Finding]:
+        order = list(_MESSAGES)
+        return [
+            Finding(
+                kind=kind,
+                message=_MESSAGES[kind].format(modality=subject, markers=some(sorted(markers), 8)),
+                markers=sorted(markers)[:_MOST_MARKERS],
+                sites=sorted(sites),
+            )
+            for (kind, subject), (markers, sites) in sorted(
+                self._found.items(), key=lambda item: (order.index(item[0][0]), item[0][1])
+            )
+        ]

@@ -1,0 +1,58 @@
+"""Learn what each site holds, and stop a study that cannot work."""
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion.folds import part_count
+from oncofusion.messages.replies import Description
+from oncofusion.messages.requests import Describe
+from oncofusion.plan import Plan
+from oncofusion.spec import StudySpec
+from oncofusion_server.consortium import Consortium
+from oncofusion_server.findings import Findings
+
+
+def describe_sites(consortium: Consortium, findings: Findings) -> dict[str, Description]:
+    spec = consortium.spec
+    sites = consortium.ask(dict.fromkeys(spec.sites, Describe(spec=spec)), Description)
+    for name, site in sites.items():
+        _check_shape(name, site, spec.plan)
+        if not (site.census.cancers and site.census.controls):
+            findings.add("one_class_site", sites=[name])
+    _check_classes(spec, sites)
+    _check_plan_names(spec.plan, sites)
+    return sites
+
+
+def _check_shape(name: str, site: Description, plan: Plan) -> None:
+    parts = part_count(plan)
+    sketched = 0 if name in plan.external_sites else parts
+    lists = [
+        part for assay in site.assays.values() for part in (assay.sketches, *assay.quality.values())
+    ]
+    if len(site.part_sizes) != parts or any(len(part) != sketched for part in lists):
+        raise OncoFusionError(f"Site {name!r} sent a description that does not fit the plan.")
+
+
+def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
+    for fold in spec.folds.values():
+        for label in ("cancers", "controls"):
+            if not any(getattr(sites[site].census, label) for site in fold.training_sites):
+                advice = ' Try validation = "cross-validation".' if fold.held_part is None else ""
+                raise OncoFusionError(
+                    f"In the fold {fold.name!r}, no training site has "
+                    f"{spec.plan.minimum_group_size} or more {label}.{advice}"
+                )
+
+
+def _check_plan_names(plan: Plan, sites: dict[str, Description]) -> None:
+    assays = [item for site in sites.values() for item in site.assays.items()]
+    for modality, limits in plan.features.limits.items():
+        known = {marker for name, assay in assays if name == modality for marker in assay.markers}
+        if unknown := sorted(set(limits) - known):
+            raise OncoFusionError(
+                f"The plan's features.limits.{modality} names {some(unknown)}, which no site has."
+            )
+    measures = {f"{name}.{measure}" for name, assay in assays for measure in assay.quality}
+    if unknown := sorted(set(plan.features.quality) - measures):
+        raise OncoFusionError(
+            f"The plan's features.quality names {some(unknown)}, which no site has."
+        )

@@ -1,0 +1,54 @@
+"""Two exchanges with the held-out sites: histograms, then placements within the pooled scores."""
+
+from oncofusion.folds import FINAL
+from oncofusion.messages.replies import Evaluation, Placements
+from oncofusion.messages.requests import Evaluate, Place, PooledScores
+from oncofusion.models.predictor import Predictor
+from oncofusion_server.consortium import Consortium
+from oncofusion_server.results import Validation
+from oncofusion_server.stages.calibrate import pool_scores
+from oncofusion_server.stages.pool import cuts_near_99, summarise
+
+Validations = dict[str, Validation]  # by model
+
+
+def evaluate(
+    consortium: Consortium, predictors: dict[str, Predictor]
+) -> tuple[Validations, Validations]:
+    """The folds at the sites that they hold out, and the released model at external sites."""
+    spec = consortium.spec
+    requests = {
+        site: Evaluate(
+            predictors={
+                name: predictor
+                for name, predictor in predictors.items()
+                if site in spec.trainings[name].fold.test_sites
+            }
+        )
+        for site in spec.sites
+    }
+    evaluations = consortium.ask(requests, Evaluation)
+    scopes = (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
+    pooled: dict[tuple[str, ...], dict[str, PooledScores]] = {scope: {} for scope in scopes}
+    for scope in scopes:
+        for model in spec.plan.models:
+            if scores := pool_scores(evaluations[site].models[model].scores for site in scope):
+                pooled[scope][model] = PooledScores(
+                    cancers=scores[0], controls=scores[1], cuts=cuts_near_99(scores[1])
+                )
+    placements = consortium.ask(
+        {site: Place(pooled=pooled[scope]) for scope in scopes for site in scope}, Placements
+    )
+    internal, external = (
+        {
+            model: summarise(
+                {site: evaluations[site].models[model] for site in scope},
+                pooled[scope].get(model),
+                [found for site in scope if (found := placements[site].models.get(model))],
+            )
+            for model in spec.plan.models
+            if scope
+        }
+        for scope in scopes
+    )
+    return internal, external

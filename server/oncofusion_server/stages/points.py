@@ -1,0 +1,54 @@
+"""The training sites' sketches of one modality, pooled into weighted points per marker."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncofusion.messages.replies import Sketch
+from oncofusion.record import Array
+
+
+@dataclass(frozen=True)
+class Points:
+    """[markers, points], rising along each row. Points of no weight come last."""
+
+    values: Array
+    weights: Array
+
+    @classmethod
+    def pool(cls, sketches: list[tuple[Array, Sketch]], markers: int) -> "Points":
+        """Each sketch comes with the row of each of its markers."""
+        values = np.zeros((markers, sum(part.means.shape[1] for _, part in sketches)), np.float32)
+        weights = np.zeros_like(values)
+        start = 0
+        for rows, part in sketches:
+            span = slice(start, start := start + part.means.shape[1])
+            values[rows, span], weights[rows, span] = part.means, part.sizes
+        order = np.argsort(np.where(weights > 0, values, np.inf), axis=1, kind="stable")
+        values, weights = (np.take_along_axis(part, order, axis=1) for part in (values, weights))
+        return cls(np.where(weights > 0, values, cls(values, weights).highest[:, None]), weights)
+
+    def __getitem__(self, rows: Array) -> "Points":
+        return Points(self.values[rows], self.weights[rows])
+
+    @property
+    def total(self) -> Array:
+        return self.weights.sum(axis=1, dtype=np.float64)
+
+    @property
+    def lowest(self) -> Array:
+        return self.values[:, 0]
+
+    @property
+    def highest(self) -> Array:
+        last = (np.count_nonzero(self.weights, axis=1) - 1).clip(0)
+        return self.values[np.arange(len(last)), last]
+
+    def mean(self, values: Array) -> Array:
+        return (self.weights * values).sum(axis=1, dtype=np.float64) / self.total.clip(1)
+
+    def quantiles(self, shares: Array) -> Array:
+        """[markers, shares] from [markers, shares]."""
+        cumulative = np.cumsum(self.weights, axis=1, dtype=np.float64) / self.total.clip(1)[:, None]
+        index = np.stack([(cumulative < share[:, None]).sum(axis=1) for share in shares.T], axis=1)
+        return np.take_along_axis(self.values, index.clip(0, self.values.shape[1] - 1), axis=1)

@@ -1,0 +1,67 @@
+"""From sums by class: masks that balance missingness, and markers for each ensemble member."""
+
+import numpy as np
+
+from oncofusion.features.contrast import ModalitySums
+from oncofusion.features.recipe import ModalityRecipe, QualityRule, Scaling
+from oncofusion.plan import Plan
+from oncofusion.record import Array
+from oncofusion_server.findings import Findings
+
+_NOTABLE_IMBALANCE = 0.9
+
+
+def balance_and_select(
+    name: str,
+    scaling: Scaling,
+    quality: list[QualityRule],
+    sums: ModalitySums,
+    plan: Plan,
+    findings: Findings,
+) -> ModalityRecipe | None:
+    """None if no marker is left."""
+    patients, present, observed = (np.rint(part) for part in vars(sums).values() if part.ndim < 3)
+    if not patients.all():  # every cell of one class was too small to be counted
+        patients, present = np.ones(2), np.ones(2)
+        observed = np.full(observed.shape, plan.minimum_group_size)
+    comparable = observed.min(axis=0) >= plan.minimum_group_size
+    findings.add("one_class_markers", name, np.array(scaling.markers, object)[~comparable])
+    if not comparable.any():
+        return None
+    keep_modality = _keep_chances(present / patients)
+    keep_marker = _keep_chances(observed / present[:, None])
+    if min(keep_modality.min(), keep_marker[:, comparable].min()) < _NOTABLE_IMBALANCE:
+        findings.add("uneven_missingness", name)
+
+    chosen = np.tile(comparable, (plan.training.members, 1))
+    if len(sums.count):
+        findings.add("selected_markers", name)
+        merit = np.where(comparable, _moderated_difference(sums), -np.inf)
+        ranks = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
+        chosen &= ranks < plan.features.max_selected
+    kept = np.flatnonzero(chosen.any(axis=0))
+    return ModalityRecipe(
+        scaling=scaling.subset(kept),
+        quality=quality,
+        chosen=chosen[:, kept],
+        keep_modality=keep_modality,
+        keep_marker=keep_marker[:, kept],
+    )
+
+
+def _keep_chances(shares: Array) -> Array:
+    return shares.min(axis=0) / shares.clip(1e-12)
+
+
+def _moderated_difference(sums: ModalitySums) -> Array:
+    """[members, markers]: the statistic of nearest shrunken centroids (Tibshirani et al., 2002).
+
+    Adding the median deviation keeps markers that hardly vary from ranking high by chance.
+    """
+    count = np.rint(sums.count)
+    means = sums.total / count.clip(1)
+    scatter = (sums.squares - count * means**2).sum(axis=1).clip(0)
+    deviation = np.sqrt(scatter / (count.sum(axis=1) - 2).clip(1))
+    deviation += np.median(deviation, axis=1, keepdims=True) + 1e-6
+    weight = np.sqrt(count.prod(axis=1) / count.sum(axis=1).clip(1))
+    return np.abs(means[:, 1] - means[:, 0]) * weight / deviation
