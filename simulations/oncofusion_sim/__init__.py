@@ -1,0 +1,1 @@
+"""Many sites on one machine: an in-process Grid, synthetic cohorts and splitting."""
