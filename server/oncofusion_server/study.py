@@ -82,7 +82,7 @@ def _record(fold: Fold, run: Run, predictor: Predictor, inner_auroc: float) -> T
         best_round=run.best_round,
         out_of_fold_auroc=inner_auroc,
         calibration=predictor.calibration,
-        weights_sha256=hashlib.sha256(predictor.weights).hexdigest(),
+        weights_sha256=hashlib.sha256(predictor.weights.data).hexdigest(),
     )
 
 

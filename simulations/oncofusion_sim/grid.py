@@ -1,7 +1,7 @@
-"""A Flower Grid whose nodes are ClientApps in this process. Every message crosses as bytes."""
+"""A Flower Grid in the coordinator's process, with no SuperLink. Messages cross as bytes."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from uuid import uuid4
 
 from flwr.app import Context, Message, RecordDict
@@ -14,6 +14,7 @@ from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
 RUN_ID = 1
+Courier = Callable[[bytes], Future[bytes]]  # takes a message to a node, and brings the reply
 
 
 def empty_context(node_id: int = SUPERLINK_NODE_ID) -> Context:
@@ -21,11 +22,9 @@ def empty_context(node_id: int = SUPERLINK_NODE_ID) -> Context:
 
 
 class InProcessGrid(Grid):
-    def __init__(self, apps: Mapping[int, ClientApp], threads: Executor) -> None:
-        # Flower creates no Message until this process-wide identity is set.
-        TaskIdentity.run_id, TaskIdentity.task_id = RUN_ID, RUN_ID
-        TaskIdentity.node_id = SUPERLINK_NODE_ID
-        self._apps, self._threads = apps, threads
+    def __init__(self, couriers: Mapping[int, Courier]) -> None:
+        set_identity(RUN_ID, SUPERLINK_NODE_ID)
+        self._couriers = couriers
         self._run = Run.create_empty(RUN_ID)
         self._pending: dict[str, Future[bytes]] = {}
 
@@ -47,7 +46,7 @@ class InProcessGrid(Grid):
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> Iterable[int]:
-        return list(self._apps)
+        return list(self._couriers)
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         ids = []
@@ -55,7 +54,9 @@ class InProcessGrid(Grid):
             proto = message_to_proto(message)
             proto.metadata.message_id = uuid4().hex
             ids.append(proto.metadata.message_id)
-            self._pending[ids[-1]] = self._threads.submit(self._deliver, proto.SerializeToString())
+            self._pending[ids[-1]] = self._couriers[proto.metadata.dst_node_id](
+                proto.SerializeToString()
+            )
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
@@ -71,11 +72,18 @@ class InProcessGrid(Grid):
             _parse(self._pending.pop(key).result(timeout)) for key in self.push_messages(messages)
         ]
 
-    def _deliver(self, content: bytes) -> bytes:
-        message = _parse(content)
-        node = message.metadata.dst_node_id
-        reply = self._apps[node](message, empty_context(node))
-        return message_to_proto(reply).SerializeToString()
+
+def deliver(app: ClientApp, content: bytes) -> bytes:
+    """The node's half."""
+    message = _parse(content)
+    node = message.metadata.dst_node_id
+    set_identity(RUN_ID, node)
+    return message_to_proto(app(message, empty_context(node))).SerializeToString()
+
+
+def set_identity(run_id: int, node_id: int) -> None:
+    """Flower creates no Message until this process-wide identity is set."""
+    TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = run_id, run_id, node_id
 
 
 def _parse(content: bytes) -> Message:

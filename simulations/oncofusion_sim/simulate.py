@@ -1,7 +1,6 @@
 """A whole study on one machine, through the same two apps that hospitals and coordinators run."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from flwr.serverapp import Grid
@@ -9,17 +8,12 @@ from flwr.serverapp import Grid
 from oncofusion.errors import OncoFusionError
 from oncofusion.plan import Plan
 from oncofusion.spec import MOST_SITES, StudySpec
-from oncofusion_client.app import client_app
-from oncofusion_client.data.cohort import read_study_cohort
-from oncofusion_client.release.gate import Gate
-from oncofusion_client.work.cores import core_pool
 from oncofusion_server.app import server_app
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.study import Outcome, Watcher, run_study
-from oncofusion_sim.grid import InProcessGrid, empty_context
+from oncofusion_sim.grid import Courier, InProcessGrid, empty_context
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
-
-Answer = Callable[[bytes], bytes]
+from oncofusion_sim.workers import hosted_sites
 
 
 def site_folders(folder: Path) -> dict[str, Path]:
@@ -45,7 +39,7 @@ def simulate(
     plan: Plan,
     out: Path,
     watch: Watcher = lambda stage, done: None,
-    tap: Callable[[str, Answer], Answer] = lambda site, answer: answer,
+    tap: Callable[[str, Courier], Courier] = lambda site, courier: courier,
 ) -> Outcome:
     """Each site's private files go to `out/sites`. `tap` can observe a site's wire."""
     spec = StudySpec(id="simulation", plan=plan, sites=dict.fromkeys(sites, b""))
@@ -57,12 +51,7 @@ def simulate(
     def conduct(grid: Grid) -> None:
         outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic))
 
-    with ThreadPoolExecutor(len(sites), "site") as threads, core_pool() as cores:
-        apps = {}
-        for site, folder in sites.items():
-            private = out / "sites" / site
-            private.mkdir(parents=True)
-            gate = Gate(site, read_study_cohort(folder), private, cores)
-            apps[nodes[site]] = client_app(tap(site, gate.answer))
-        server_app(conduct)(InProcessGrid(apps, threads), empty_context())
+    with hosted_sites(sites, out / "sites") as couriers:
+        grid = InProcessGrid({nodes[site]: tap(site, couriers[site]) for site in sites})
+        server_app(conduct)(grid, empty_context())
     return outcomes[0]

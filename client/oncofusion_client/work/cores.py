@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 
-def core_pool() -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, "core", initializer=use_one_core)
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def core_pool(threads: int | None = None) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads or core_count(), "core", initializer=use_one_core)
 
 
 def use_one_core() -> None:

@@ -1,5 +1,6 @@
 """Samples as they were measured. These objects exist only where the rows are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,7 +26,7 @@ class Assay:
 
     @property
     def present(self) -> Array:
-        return ~np.isnan(self.values).all(axis=1)
+        return np.logical_not(np.isnan(self.values).all(axis=1))
 
     def columns(self, markers: list[str]) -> tuple[Array, Array]:
         """Values and censoring in the order of `markers`. A marker not measured here is NaN."""
@@ -48,7 +49,7 @@ class Measurements:
         assays = {name: assay[rows] for name, assay in self.assays.items()}
         return Measurements(assays, self.sex[rows], self.age[rows])
 
-    def with_covariates(self, names: list[str]) -> "Measurements":
+    def with_covariates(self, names: Sequence[str]) -> "Measurements":
         """Add age or sex as a modality of their own, as a plan may ask."""
         if not names:
             return self

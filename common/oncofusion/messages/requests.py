@@ -10,7 +10,7 @@ from oncofusion.record import Floats, Record
 from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution
 
-MOST_CUTS = 5
+MOST_CUTS = 11
 
 
 class Describe(Record):

@@ -38,18 +38,18 @@ class Distribution(Record):
     def total(self) -> float:
         return float(self.weights.sum())
 
-    def share_below(self, scores: Array, ties: float = 0.5) -> Array:
+    def share_below(self, scores: Array | float, ties: float = 0.5) -> Array:
         """The share of this distribution below each score, with ties counted in part."""
         cumulative = np.concatenate([[0], np.cumsum(self.weights)]) / self.total
         left, right = (np.searchsorted(self.points, scores, side) for side in ("left", "right"))
         return ((1 - ties) * cumulative[left] + ties * cumulative[right]).clip(0, 1)
 
-    def share_above(self, scores: Array) -> Array:
+    def share_above(self, scores: Array | float) -> Array:
         return 1 - self.share_below(scores, ties=1)
 
     def quantile(self, shares: Array | float) -> Array:
         centres = (np.cumsum(self.weights) - self.weights / 2) / self.total
-        return np.interp(shares, centres, self.points)
+        return np.asarray(np.interp(shares, centres, self.points))
 
     def spread(self) -> "Distribution":
         """Undo a histogram's binning as far as its neighbours allow, keeping each bin's mean.

@@ -31,7 +31,7 @@ class Figure(Record):
         return self.variance < 1e-15 or not 0 < self.value < 1
 
     def on_logit_scale(self) -> tuple[float, float]:
-        """Value and variance by the delta method; half a patient is added to each side if needed."""
+        """By the delta method. A degenerate figure gets half a patient added to each side."""
         if self.degenerate:
             yes, no = self.value * self.patients + 0.5, (1 - self.value) * self.patients + 0.5
             return math.log(yes / no), 1 / yes + 1 / no

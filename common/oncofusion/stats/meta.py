@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, stdtrit
 
 from oncofusion.record import Array
-from oncofusion.stats.estimates import Estimate, Figure
+from oncofusion.stats.estimates import Z95, Estimate, Figure
 
 
 class MetaEstimate(Estimate):
@@ -28,12 +28,12 @@ def random_effects(figures: Sequence[Figure]) -> MetaEstimate | None:
     tau2 = _between_site_variance(effects, variances)
     weights = 1 / (variances + tau2)
     centre = np.average(effects, weights=weights)
-    # Plain Hartung-Knapp shrinks to no width when sites happen to agree, so it is never
-    # allowed to undercut the ordinary variance (Knapp and Hartung, 2003).
-    dispersion = max(1.0, weights @ (effects - centre) ** 2 / (count - 1))
-    variance = dispersion / weights.sum()
+    dispersion = weights @ (effects - centre) ** 2 / (count - 1)
     t = stdtrit(count - 1, 0.975)
-    reach, prediction_reach = t * math.sqrt(variance), t * math.sqrt(variance + tau2)
+    # Hartung-Knapp shrinks to no width when sites happen to agree, so the ordinary interval
+    # stands in where it is wider (Wiksten et al., 2016).
+    reach = max(t * math.sqrt(dispersion), Z95) / math.sqrt(weights.sum())
+    prediction_reach = math.hypot(reach, t * math.sqrt(tau2))
     precision = 1 / variances
     typical = (count - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
     return MetaEstimate(

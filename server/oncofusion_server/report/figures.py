@@ -1,6 +1,7 @@
 """The report's figures, as SVG."""
 
 import io
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from oncofusion.stats.estimates import Estimate
 from oncofusion_server.results import Validation
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"]
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "oncofusion",
     "text.parse_math": False,  # a site's name may hold dollar signs

@@ -23,8 +23,9 @@ def headline(results: Results) -> str:
         )
     if meta is None:
         return (
-            f"At held-out sites, {name} has a pooled AUROC of {interval(pooled)}. Fewer than two "
-            "sites report both cancers and controls, so there is no estimate for a new site."
+            "Fewer than two sites report both cancers and controls, so this study cannot say how "
+            f"{name} does at a new site. Its pooled figures compare cancers and controls that "
+            'different models scored: do not rely on them. Use validation = "cross-validation".'
         )
     return (
         f"At sites that it never trained on, {name} has a random-effects AUROC of "

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from oncofusion.messages.replies import Performance, Placement
-from oncofusion.messages.requests import PooledScores
+from oncofusion.messages.requests import MOST_CUTS, PooledScores
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Estimate, Figure, Tally, wilson
 from oncofusion.stats.meta import random_effects
@@ -15,7 +15,7 @@ from oncofusion.stats.roc import area_under_roc, average_precision, delong, roc_
 from oncofusion_server.results import METRICS, Curve, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
-_CUT_FACTORS = np.array([1.8, 1.3, 1.0, 0.75, 0.5])
+_CUT_FACTORS = np.geomspace(1.7, 0.55, MOST_CUTS)
 _CURVE_RATES = np.unique(np.append(np.linspace(0, 0.1, 101), np.linspace(0.1, 1, 181)).round(4))
 
 

@@ -1,0 +1,73 @@
+"""Simulated sites in worker processes.
+
+Threads would share one interpreter lock, and a training's operations are too small to release it
+for long. Processes also keep every row out of the coordinator's memory.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from flwr.clientapp import ClientApp
+
+from oncofusion_client.app import client_app
+from oncofusion_client.data.cohort import read_study_cohort
+from oncofusion_client.release.gate import Gate
+from oncofusion_client.work.cores import core_count, core_pool
+from oncofusion_sim.grid import Courier, deliver
+
+_WORKERS_PER_CORE = 3  # the system then evens out sites of unequal size
+_apps: dict[str, ClientApp] = {}  # in a worker, the sites that it hosts
+
+
+@contextmanager
+def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str, Courier]]:
+    """Load each site, and yield a function that delivers a message to it."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "oncofusion.models.gradient"])
+    # Otherwise glibc returns every round's buffers to the system, and faults them in again.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+    count = min(len(sites), _WORKERS_PER_CORE * core_count())
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(ProcessPoolExecutor(1, context, initializer=_follow_parent))
+            for _ in range(count)
+        ]
+        hosts = {site: workers[index % count] for index, site in enumerate(sites)}
+        threads = max(1, core_count() // count)
+        loading = [
+            hosts[site].submit(_load, site, folder.absolute(), private.absolute() / site, threads)
+            for site, folder in sites.items()
+        ]
+        for loaded in loading:
+            loaded.result()
+        yield {site: partial(host.submit, partial(_deliver, site)) for site, host in hosts.items()}
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the parent, and end when it does."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def wait_for_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait_for_parent, daemon=True).start()
+
+
+def _load(site: str, data: Path, private: Path, threads: int) -> None:
+    private.mkdir(parents=True)
+    gate = Gate(site, read_study_cohort(data), private, core_pool(threads))
+    _apps[site] = client_app(gate.answer)
+
+
+def _deliver(site: str, content: bytes) -> bytes:
+    return deliver(_apps[site], content)

@@ -1,0 +1,42 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from helpers import run
+from oncofusion_sim.synthetic import write_consortium
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def consortium(tmp_path_factory):
+    """Four small synthetic sites. Do not alter them: use `sites` for that."""
+    folder = tmp_path_factory.mktemp("consortium")
+    write_consortium(folder, seed=1, scale=0.4)
+    return folder
+
+
+@pytest.fixture
+def sites(consortium, tmp_path):
+    return shutil.copytree(consortium, tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def baseline(consortium, tmp_path_factory):
+    """One quick study, with every reply as it crossed the wire."""
+    out, wire = tmp_path_factory.mktemp("baseline"), []
+
+    def tap(site, courier):
+        def recorded(content):
+            reply = courier(content)
+            reply.add_done_callback(lambda done: wire.append((site, done.result())))
+            return reply
+
+        return recorded
+
+    outcome = run(consortium, out, tap=tap)
+    outcome.save(out)
+    return SimpleNamespace(out=out, results=outcome.results, model=outcome.model, wire=wire)

@@ -1,0 +1,60 @@
+"""What really crossed the wire in a study."""
+
+import hashlib
+import json
+
+import numpy as np
+import pandas as pd
+from flwr.common.serde import message_from_proto
+from flwr.proto.message_pb2 import Message
+
+from helpers import predictions
+from oncofusion.messages.wire import read_reply, unwrap
+
+
+def replies(baseline, site):
+    return [
+        unwrap(message_from_proto(Message.FromString(content)))
+        for sender, content in baseline.wire
+        if sender == site
+    ]
+
+
+def arrays(item):
+    if isinstance(item, np.ndarray):
+        yield item
+    elif isinstance(item, dict):
+        for part in item.values():
+            yield from arrays(part)
+    elif isinstance(item, list):
+        yield np.array([part for part in item if isinstance(part, int | float)])
+        for part in item:
+            yield from arrays(part)
+
+
+def test_no_reply_holds_an_id_a_path_or_a_per_patient_array(baseline, consortium):
+    scored = predictions(consortium, baseline.out)
+    for folder in consortium.iterdir():
+        samples = pd.read_csv(folder / "samples.csv")
+        groups = [samples, *(group for _, group in samples.groupby("cancer"))]
+        lengths = {group[key].nunique() for group in groups for key in ("sample_id", "patient_id")}
+        own = scored[scored.site == folder.name].probability.to_numpy()
+        logits = np.log(own / (1 - own)).astype(np.float32)
+        sent = replies(baseline, folder.name)
+        assert len(sent) > 8
+        for content in sent:
+            for secret in (f"{folder.name}-S", f"{folder.name}-P", str(consortium)):
+                assert secret.encode() not in content
+            reply = read_reply(content)
+            for array in arrays(reply.model_dump()):
+                assert not lengths & set(array.shape)
+                if reply.kind == "evaluation":
+                    assert not np.isin(logits, array).any()
+
+
+def test_the_audit_log_records_exactly_what_left(baseline):
+    lines = (baseline.out / "sites/synthetic-a/audit.jsonl").read_text().splitlines()
+    entries = [json.loads(line) for line in lines]
+    sent = [hashlib.sha256(content).hexdigest() for content in replies(baseline, "synthetic-a")]
+    assert [entry["sha256"] for entry in entries if entry["event"] == "release"] == sent
+    assert sum(entry["event"] == "request" for entry in entries) == len(sent)
