@@ -29,6 +29,10 @@ _MESSAGES = {
         "The {modality} table is wide, so each ensemble member selected its markers from its own "
         "training patients."
     ),
+    "selected_by_spread": (
+        "The {modality} table is wide, and the sites are too small to compare the classes without "
+        "exposing patients. The markers that vary most were kept."
+    ),
     "absent_markers": "Not measured, and counted as missing: {modality} {markers}.",
     "absent_modality": "No {modality} data: patients here were scored without it.",
     "unused_quality": (

@@ -5,12 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import quick_plan
+from oncofusion.features.contrast import ClassSums
 from oncofusion.messages.replies import Census, ClassScores, OutOfFold
-from oncofusion.stats.distribution import Distribution
+from oncofusion.messages.requests import Draft
+from oncofusion.spec import StudySpec
+from oncofusion.stats.distribution import Distribution, Histogram
+from oncofusion.stats.roc import area_under_roc
+from oncofusion_client.data.cohort import read_cohort
 from oncofusion_client.release.checks import group_sizes
+from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch
 from oncofusion_client.release.groups import named_levels, partition
 from oncofusion_client.release.scores import histogram
+from oncofusion_client.work.patients import Patients
 
 K = 5
 cells = st.lists(
@@ -40,15 +48,15 @@ def test_large_levels_keep_their_names():
     assert named_levels(blocks["stage"]) == ["I", "II"]
 
 
-@given(st.lists(st.floats(-40, 40, width=32), max_size=80), st.integers(1, 3))
+@given(st.lists(st.floats(-40, 40, width=32), max_size=80, unique=True), st.integers(1, 3))
 def test_histogram_bins_hold_enough_patients_and_keep_the_mean(scores, repeats):
     scores = np.repeat(scores, repeats)
     found = histogram(scores, np.arange(len(scores)) // repeats, K)
     if len(scores) < K * repeats:
         assert found is None
     else:
-        assert found.weights.min() >= K * repeats
-        assert found.points @ found.weights == pytest.approx(scores.sum(), abs=1e-2)
+        assert found.bins.weights.min() >= K * repeats
+        assert found.bins.points @ found.bins.weights == pytest.approx(scores.sum(), abs=1e-2)
 
 
 @given(st.integers(0, 200), st.integers(0, 2**32))
@@ -67,7 +75,48 @@ def test_a_sketch_hides_the_extremes(count, seed):
 
 
 def test_the_last_check_finds_small_groups_anywhere():
-    small = Distribution.of(np.array([0.0, 1.0]), np.array([9.0, 4.0]))
+    small = Histogram(bins=Distribution(points=[0, 1], weights=[9, 4]), tied=[0, 0])
     reply = OutOfFold(scores={"any": ClassScores(cancers=None, controls=small)})
     assert min(group_sizes(reply)) == 4
     assert min(group_sizes(Census(cancers=12, controls=9, levels={"type": {"A": 10}}))) == 2
+
+
+@pytest.mark.parametrize("beyond", [1, 2, 3, 4, 11])
+def test_a_tie_does_not_expose_the_values_beside_it(beyond):
+    values = np.zeros((100, 1), np.float32)
+    values[:beyond, 0] = np.arange(beyond) + 7.25
+    found = sketch(values, 20, K)
+    assert np.count_nonzero(found.means) == beyond // K
+
+
+def test_tied_scores_pool_to_the_exact_area():
+    rng = np.random.default_rng(0)
+    cancers, controls = (
+        np.where(rng.random((4, 150)) < share, rng.normal(2, 1, (4, 150)), -1.0)
+        for share in (0.4, 0.02)
+    )
+    pooled = (
+        Distribution.pool(histogram(site, np.arange(150), K).spread() for site in part)
+        for part in (cancers, controls)
+    )
+    exact = area_under_roc(Distribution.of(cancers.ravel()), Distribution.of(controls.ravel()))
+    assert area_under_roc(*pooled) == pytest.approx(exact, abs=0.02)
+
+
+def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, consortium):
+    cohort = read_cohort(consortium / "synthetic-a")
+    plan = quick_plan(features={"max_selected": 1})
+    spec = StudySpec(id="s", plan=plan, sites={"a": b"", "b": b""})
+    patients, scaling = (
+        Patients(cohort, spec, "a"),
+        baseline.model.recipe.modalities["protein"].scaling,
+    )
+    values = cohort.measurements.assays["protein"].values
+    values[np.arange(len(values)) % 9 > 0] = np.nan
+    values[::2, 0] = np.nan
+    sums = ClassSums(plan, {"protein": scaling})
+    draft = Draft(scalings={"protein": scaling}, patients=1)
+    sums.vector[:] = contrast(cohort.measurements, patients, plan, spec.folds["final"], draft)
+    count = sums.modalities["protein"].count
+    assert count.any()
+    assert not ((count > 0) & (count < K)).any()

@@ -8,7 +8,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.distribution import Distribution
-from oncofusion.stats.estimates import Tally
+from oncofusion.stats.estimates import Figure, Tally
+from oncofusion.stats.meta import random_effects
 from oncofusion.stats.roc import average_precision, exact_auroc
 from oncofusion_client.release.scores import histogram
 
@@ -71,3 +72,20 @@ def test_thresholds_from_histograms_keep_their_specificity_on_new_controls():
         found = calibrate(cancers, Distribution.pool(sites))
         reached.append(norm.cdf([found.threshold_95, found.threshold_99]))
     assert np.mean(reached, axis=0) == pytest.approx([0.95, 0.99], abs=0.002)
+
+
+@pytest.mark.parametrize("size", [60, 200])
+def test_random_effects_cover_a_specificity_near_one(size):
+    rng, covered, values = np.random.default_rng(0), [], []
+    for shares in rng.binomial(size, 0.99, (200, 5)) / size:
+        figures = [Figure(value=p, variance=p * (1 - p) / size, patients=size) for p in shares]
+        meta = random_effects(figures, proportions=True)
+        covered.append(meta.low <= 0.99 <= meta.high)
+        values.append(meta.value)
+    assert np.mean(covered) >= 0.93
+    assert np.mean(values) == pytest.approx(0.99, abs=0.002)
+
+
+def test_perfect_sites_are_summarised_as_perfect():
+    meta = random_effects([Figure(value=1, variance=0, patients=8)] * 5)
+    assert meta.prediction_low < meta.low < meta.value == 1

@@ -10,6 +10,7 @@ from oncofusion.spec import StudySpec
 from oncofusion.stats.roc import exact_auroc
 from oncofusion_client.data.cohort import read_cohort
 from oncofusion_client.work.patients import Patients
+from oncofusion_sim.synthetic import write_consortium
 
 
 def sensitivity_off_the_curve(rows):
@@ -48,14 +49,35 @@ def test_site_and_pooled_figures(baseline, consortium, model):
     assert dict(reported.pooled["auroc"]) == pytest.approx(dict(exact.logit_interval()), abs=0.001)
     precision = average_precision_score(rows.cancer, rows.probability)
     assert reported.pooled["auprc"].value == pytest.approx(precision, abs=0.005)
-    curve = reported.pooled["curve_sensitivity_99"].value
-    assert curve == pytest.approx(sensitivity_off_the_curve(rows), abs=0.02)
+    assert reported.pooled["curve_sensitivity_99"] is None  # too few controls
     for metric, figure in reported.pooled.items():
         if "/" in metric:
             _, attribute, level = metric.split("/")
             group = rows[rows[{"type": "cancer_type"}.get(attribute, attribute)] == level]
             group = group[~group.site.isin(reported.omitted.get(metric, []))]
             assert figure.value == pytest.approx(group.call.mean())
+
+
+def test_the_99_percent_point_of_the_pooled_curve(tmp_path):
+    write_consortium(tmp_path / "data", seed=3)
+    for name, model in run(tmp_path / "data", tmp_path).results.models.items():
+        exact = sensitivity_off_the_curve(predictions(tmp_path / "data", tmp_path, name))
+        assert model.pooled["curve_sensitivity_99"].value == pytest.approx(exact, abs=0.02)
+
+
+def test_a_sparse_panel_with_tied_scores_pools_rightly(sites, tmp_path):
+    rng = np.random.default_rng(0)
+    for site in sites.iterdir():
+        samples = read_text_table(site / "samples.csv")
+        for modality in ("methylation", "protein", "quality"):
+            (site / f"{modality}.csv").unlink()
+        found = rng.random(len(samples)) < np.where(samples.cancer == "1", 0.4, 0.02)
+        panel = samples[["sample_id"]].assign(TP53=found * rng.random(len(samples)))
+        panel.to_csv(site / "mutation.csv", index=False)
+    for name, model in run(sites, tmp_path).results.models.items():
+        rows = predictions(sites, tmp_path, name)
+        exact = roc_auc_score(rows.cancer, rows.probability)
+        assert model.pooled["auroc"].value == pytest.approx(exact, abs=0.003)
 
 
 def test_a_class_under_the_minimum_trains_but_is_withheld(sites, tmp_path):

@@ -111,7 +111,8 @@ def test_shuffled_labels_give_chance(tmp_path):
         assert mean == pytest.approx(0.5, abs=0.05)
 
 
-def test_being_measured_is_no_evidence_of_cancer(sites, tmp_path):
+@pytest.mark.parametrize("settings", [{}, {"validation": "cross-validation", "folds": 12}])
+def test_being_measured_is_no_evidence_of_cancer(settings, sites, tmp_path):
     rng = np.random.default_rng(0)
     for site in sites.iterdir():
         samples = read_text_table(site / "samples.csv")
@@ -123,7 +124,7 @@ def test_being_measured_is_no_evidence_of_cancer(sites, tmp_path):
         noise.to_csv(site / "protein.csv", index=False)
         measured = rng.random(len(samples)) < np.where(samples.cancer == "1", 0.9, 0.2)
         noise[measured].to_csv(site / "extra.csv", index=False)
-    results = run(sites, tmp_path, quick_plan(training={"rounds": 20})).results
+    results = run(sites, tmp_path, quick_plan(**settings, training={"rounds": 20})).results
     assert "uneven_missingness" in {finding.kind for finding in results.findings}
     for model in results.models:
         rows = predictions(sites, tmp_path, model)

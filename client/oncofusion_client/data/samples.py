@@ -16,6 +16,7 @@ _UNKNOWN_WORDS = MISSING_WORDS | {"unknown"}
 _STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])(?:[.,]0|[a-c]\d?)?", re.IGNORECASE)
 _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
 _KNOWN_COLUMNS = ("patient_id", "cancer", "cancer_type", "stage", "sex", "age")
+_ZERO_DECIMALS = re.compile(r"([.,]0+)?(e\+0+)?$")
 _OLDEST = 130
 
 
@@ -62,7 +63,7 @@ def _sample(
         text = row.get(key, "")
         return "" if text.casefold() in _UNKNOWN_WORDS else text
 
-    cancer = _LABELS.get(re.sub(r"[.,]0+$", "", row["cancer"].casefold())) if labelled else 0
+    cancer = _LABELS.get(_ZERO_DECIMALS.sub("", row["cancer"].casefold())) if labelled else 0
     if cancer is None:
         raise table.fault(f"{row['cancer'][:40]!r} is neither 1 nor 0.", "cancer")
     sex = _SEXES.get(known("sex").casefold())

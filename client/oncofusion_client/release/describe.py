@@ -22,6 +22,11 @@ def describe(cohort: Cohort, patients: Patients, plan: Plan, trains: bool) -> De
     parts = [counted & (patients.part == part) for part in range(part_count(plan))]
     return Description(
         census=census(patients),
+        origins=[
+            name
+            for name in named_levels(patients.cancer_type)
+            if patients.count(patients.cancer_type == name) >= patients.minimum
+        ],
         part_sizes=[int(part.sum()) for part in parts],
         assays={
             name: _summarise(
@@ -83,6 +88,7 @@ def sketch(values: Array, most_groups: int, minimum: int) -> Sketch:
     """Cut each column of [patients, markers] into groups of neighbouring values.
 
     The few most extreme values are first pulled in, since one outlier would show through a mean.
+    Likewise, a few values that share a group with a tie, such as zero, take the tie's value.
     A marker with too few values for two groups gets none.
     """
     observed = np.count_nonzero(~np.isnan(values), axis=0)[:, None]
@@ -93,8 +99,26 @@ def sketch(values: Array, most_groups: int, minimum: int) -> Sketch:
     ordered = np.sort(values.T, axis=1)
     ends = np.column_stack([np.full(len(observed), minimum // 2), observed - 1 - minimum // 2])
     low, high = np.take_along_axis(ordered, ends.clip(0), axis=1).T
-    running = np.nancumsum(ordered.clip(low[:, None], high[:, None]), axis=1, dtype=np.float64)
     edges = np.minimum(np.arange(most_groups + 1), groups) * observed // groups.clip(1)
     edges *= groups >= 2
-    sums = np.diff(np.take_along_axis(np.pad(running, ((0, 0), (1, 0))), edges, axis=1))
-    return Sketch(means=sums / np.diff(edges).clip(1), sizes=np.diff(edges))
+
+    def by_group(addends: Array) -> Array:
+        running = np.pad(np.nancumsum(addends, axis=1, dtype=np.float64), ((0, 0), (1, 0)))
+        return np.diff(np.take_along_axis(running, edges, axis=1))
+
+    sizes = np.diff(edges)
+    means = by_group(ordered.clip(low[:, None], high[:, None])) / sizes.clip(1)
+    if (tied := _in_ties(ordered, minimum)).any():
+        ties = by_group(tied)
+        exposed = (ties > 0) & (sizes - ties < minimum)
+        means[exposed] = by_group(ordered * tied)[exposed] / ties[exposed]
+    return Sketch(means=means, sizes=sizes)
+
+
+def _in_ties(ordered: Array, length: int) -> Array:
+    """Where each sorted row has a run of at least `length` equal values."""
+    starts = ordered[:, : 1 - length] == ordered[:, length - 1 :]
+    tied = np.zeros(ordered.shape, bool)
+    for offset in range(length):
+        tied[:, offset : offset + starts.shape[1]] |= starts
+    return tied

@@ -1,12 +1,14 @@
 """Summaries of scores: histograms, a site's own figures, and placement values."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from oncofusion.messages.replies import ClassScores, Performance, Placement
 from oncofusion.messages.requests import PooledScores
 from oncofusion.models.predictor import Predictions
 from oncofusion.record import Array
-from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.distribution import Distribution, Histogram
 from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import average_precision, exact_auroc, placements
 from oncofusion_client.release.groups import named_levels
@@ -16,8 +18,12 @@ from oncofusion_client.work.patients import Patients
 GRID = np.sinh(np.linspace(-5, 5, 5001))
 
 
-def histogram(scores: Array, patient: Array, minimum: int) -> Distribution | None:
-    """Merge bins of the grid, from the top, until each holds `minimum` patients."""
+def histogram(scores: Array, patient: Array, minimum: int) -> Histogram | None:
+    """Merge bins of the grid, from the top, until each holds `minimum` patients.
+
+    A bin that is mostly one shared score carries that score. Its mean would break the tie with
+    other sites and the other class, and would expose the few other scores in it.
+    """
     order = np.argsort(-scores, kind="stable")
     scores, patient = scores[order].astype(np.float64), patient[order]
     ends = [*(np.flatnonzero(np.diff(np.searchsorted(GRID, scores))) + 1), len(scores)]
@@ -29,7 +35,13 @@ def histogram(scores: Array, patient: Array, minimum: int) -> Distribution | Non
         return None
     edges[-1] = len(scores)
     sizes = np.diff(edges)
-    return Distribution.of(np.add.reduceat(scores, edges[:-1]) / sizes, sizes)
+    points, tied = np.add.reduceat(scores, edges[:-1]) / sizes, np.zeros(len(sizes), bool)
+    for index, (start, end) in enumerate(pairwise(edges)):
+        median = scores[(start + end) // 2]
+        sharing = patient[start:end][scores[start:end] == median]
+        if len(set(sharing.tolist())) >= minimum and 2 * len(sharing) >= end - start:
+            points[index], tied[index] = median, True
+    return Histogram(bins=Distribution(points=points[::-1], weights=sizes[::-1]), tied=tied[::-1])
 
 
 def class_scores(scores: Array, patients: Patients, rows: Array) -> ClassScores:
@@ -64,6 +76,8 @@ def performance(predictions: Predictions, patients: Patients) -> Performance:
         for metric, (values, rows) in outcomes.items()
         if (tally := _tally(values, rows, patients))
     }
+    # The exact sum of squares, beside the sum, would give away the worst patient's score.
+    tallies["brier"] = tallies["brier"].with_rounded_variance()
     auroc = auprc = None
     logit = predictions.logit
     if cancers.any() and controls.any():

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from oncofusion.record import Floats, Integers, Record, require_shapes
-from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.distribution import Histogram
 from oncofusion.stats.estimates import Figure, Tally
 
 
@@ -54,6 +54,7 @@ class Census(Record):
 class Description(Record):
     kind: Literal["description"] = "description"
     census: Census
+    origins: list[str]  # cancer types of the minimum group size, even if the census merges them
     part_sizes: list[NonNegativeInt]  # patients of the reported classes
     assays: dict[str, AssaySummary]
 
@@ -70,10 +71,8 @@ class Ready(Record):
 
 
 class ClassScores(Record):
-    """Histograms: the size and mean score of each bin."""
-
-    cancers: Distribution | None
-    controls: Distribution | None
+    cancers: Histogram | None
+    controls: Histogram | None
 
 
 class OutOfFold(Record):

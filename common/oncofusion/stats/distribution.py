@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from oncofusion.record import Array, Doubles, Floats, Record, require_shapes
+from oncofusion.record import Array, Doubles, Floats, Integers, Record, require_shapes
 
 _POINTS_PER_BIN = 5
 
@@ -51,16 +51,27 @@ class Distribution(Record):
         centres = (np.cumsum(self.weights) - self.weights / 2) / self.total
         return np.asarray(np.interp(shares, centres, self.points))
 
-    def spread(self) -> "Distribution":
-        """Undo a histogram's binning as far as its neighbours allow, keeping each bin's mean.
+
+class Histogram(Record):
+    bins: Distribution  # the mean score and size of each
+    tied: Integers  # 1 where a bin stands for one score that many patients share
+
+    @model_validator(mode="after")
+    def _shapes(self) -> Self:
+        require_shapes(self.bins.points.shape, tied=self.tied)
+        return self
+
+    def spread(self) -> Distribution:
+        """Undo the binning as far as neighbouring bins allow, keeping each bin's mean.
 
         A tail quantile often lies inside the outermost bin, where the mean alone is too coarse.
         """
-        if len(self.points) < 2:
-            return self
-        slopes = np.diff(self.points) / ((self.weights[1:] + self.weights[:-1]) / 2)
+        means, sizes = self.bins.points, self.bins.weights
+        if len(means) < 2:
+            return self.bins
+        extents = np.where(self.tied, 0, sizes)
+        slopes = np.diff(means) / ((extents[1:] + extents[:-1]) / 2).clip(1)
         slopes = np.minimum(np.append(slopes[0], slopes), np.append(slopes, slopes[-1]))
         offsets = (np.arange(_POINTS_PER_BIN) + 0.5) / _POINTS_PER_BIN - 0.5
-        points = self.points[:, None] + (slopes * self.weights)[:, None] * offsets
-        weights = np.repeat(self.weights / _POINTS_PER_BIN, _POINTS_PER_BIN)
-        return Distribution.of(points.ravel(), weights)
+        points = means[:, None] + (slopes * extents)[:, None] * offsets
+        return Distribution.of(points.ravel(), np.repeat(sizes / _POINTS_PER_BIN, _POINTS_PER_BIN))

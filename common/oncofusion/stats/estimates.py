@@ -30,11 +30,13 @@ class Figure(Record):
         """At 0 or 1, or when every patient agrees, the observed variance says nothing."""
         return self.variance < 1e-15 or not 0 < self.value < 1
 
+    @property
+    def effective_size(self) -> float:
+        """Of a proportion with this variance. Repeat samples count for as much as they vary."""
+        return self.patients if self.degenerate else self.value * (1 - self.value) / self.variance
+
     def on_logit_scale(self) -> tuple[float, float]:
-        """By the delta method. A degenerate figure gets half a patient added to each side."""
-        if self.degenerate:
-            yes, no = self.value * self.patients + 0.5, (1 - self.value) * self.patients + 0.5
-            return math.log(yes / no), 1 / yes + 1 / no
+        """By the delta method, for a figure that is not degenerate."""
         return float(logit(self.value)), self.variance / (self.value * (1 - self.value)) ** 2
 
     def logit_interval(self) -> Estimate:
@@ -45,10 +47,7 @@ class Figure(Record):
         return Estimate(value=self.value, low=expit(centre - reach), high=expit(centre + reach))
 
     def wilson_interval(self) -> Estimate:
-        """For a proportion. Repeat samples count for as much as they vary within patients."""
-        if self.degenerate:
-            return wilson(self.value, self.patients)
-        return wilson(self.value, self.value * (1 - self.value) / self.variance)
+        return wilson(self.value, self.effective_size)
 
 
 def wilson(value: float, size: float) -> Estimate:
@@ -90,6 +89,13 @@ class Tally(Record):
         """Of the mean, with patients as clusters."""
         residuals = self.yy - 2 * self.mean * self.ny + self.mean**2 * self.nn
         return max(0.0, residuals) / self.n**2
+
+    def with_rounded_variance(self) -> "Tally":
+        """To the nearest quarter power of two, which moves an interval's width by under 5%."""
+        if not self.variance:
+            return self
+        change = 2 ** (round(4 * math.log2(self.variance)) / 4) - self.variance
+        return self.model_copy(update={"yy": self.yy + change * self.n**2})
 
     def figure(self) -> Figure:
         return Figure(value=self.mean, variance=self.variance, patients=self.patients)

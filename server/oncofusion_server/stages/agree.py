@@ -116,7 +116,7 @@ def _recipe(
     origins = {
         name.casefold(): name
         for site in reversed(fold.training_sites)
-        for name in sites[site].census.levels.get("type", {})
+        for name in sites[site].origins
     }
     names = [origins[key] for key in sorted(origins)] if len(origins) > 1 else []
     return Recipe(modalities=modalities, origins=names, patients=draft.patients)

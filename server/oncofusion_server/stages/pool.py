@@ -15,6 +15,7 @@ from oncofusion.stats.roc import area_under_roc, average_precision, delong, roc_
 from oncofusion_server.results import METRICS, Curve, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
+_CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point lies inside the outermost bins
 _CUT_FACTORS = np.geomspace(1.7, 0.55, MOST_CUTS)
 _CURVE_RATES = np.unique(np.append(np.linspace(0, 0.1, 101), np.linspace(0.1, 1, 181)).round(4))
 
@@ -46,7 +47,10 @@ def summarise(
         roc = Curve(false_positive_rate=_CURVE_RATES.tolist(), sensitivity=on_grid.tolist())
     return Validation(
         pooled=pooled,
-        meta={metric: random_effects([*figures.get(metric, {}).values()]) for metric in pooled},
+        meta={
+            metric: random_effects([*figures.get(metric, {}).values()], _is_proportion(metric))
+            for metric in pooled
+        },
         sites={
             site: {
                 metric: _interval(metric, figures.get(metric, {}).get(site)) for metric in pooled
@@ -73,14 +77,19 @@ def _tallies_by_metric(sites: dict[str, Performance]) -> dict[str, dict[str, Tal
     return dict(sorted(tallies.items()))
 
 
+def _is_proportion(metric: str) -> bool:
+    return metric not in ("auroc", "auprc", "brier")
+
+
 def _interval(metric: str, figure: Figure | None) -> Estimate | None:
     if figure is None:
         return None
-    is_proportion = metric not in ("auroc", "auprc", "brier")
-    return figure.wilson_interval() if is_proportion else figure.logit_interval()
+    return figure.wilson_interval() if _is_proportion(metric) else figure.logit_interval()
 
 
-def _pooled_curve_figures(scores: PooledScores, placements: list[Placement]) -> dict[str, Estimate]:
+def _pooled_curve_figures(
+    scores: PooledScores, placements: list[Placement]
+) -> dict[str, Estimate | None]:
     cancers = reduce(operator.add, (part.cancers for part in placements if part.cancers))
     controls = reduce(operator.add, (part.controls for part in placements if part.controls))
     # Each tally places one class's exact scores among the other's binned ones. Subtracting the
@@ -103,9 +112,11 @@ def _allowed_false_positives(controls: Distribution) -> float:
 
 def _curve_sensitivity(
     scores: PooledScores, above: np.ndarray, cancers: Tally, controls: Tally
-) -> Estimate:
+) -> Estimate | None:
     """The interval joins the cancers' sampling error with the threshold's (Zou's MOVER)."""
     allowed, cuts = _allowed_false_positives(scores.controls), scores.cuts
+    if controls.patients < _CONTROLS_FOR_CURVE or not above.min() <= allowed <= above.max():
+        return None
     value = float(scores.cancers.share_above(np.interp(allowed, above[::-1], cuts[::-1])))
     rate = wilson(_FALSE_POSITIVE_RATE, controls.patients)
     strict, lax = scores.cancers.share_above(

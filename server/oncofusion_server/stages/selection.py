@@ -21,9 +21,6 @@ def balance_and_select(
 ) -> ModalityRecipe | None:
     """None if no marker is left."""
     patients, present, observed = (np.rint(part) for part in vars(sums).values() if part.ndim < 3)
-    if not patients.all():  # every cell of one class was too small to be counted
-        patients, present = np.ones(2), np.ones(2)
-        observed = np.full(observed.shape, plan.minimum_group_size)
     comparable = observed.min(axis=0) >= plan.minimum_group_size
     findings.add("one_class_markers", name, np.array(scaling.markers, object)[~comparable])
     if not comparable.any():
@@ -35,8 +32,11 @@ def balance_and_select(
 
     chosen = np.tile(comparable, (plan.training.members, 1))
     if len(sums.count):
-        findings.add("selected_markers", name)
-        merit = np.where(comparable, _moderated_difference(sums), -np.inf)
+        merit = _moderated_difference(sums)
+        blind = ~merit.any(axis=1)  # every cell of a class was too small to be summed
+        merit[blind] = scaling.scale
+        findings.add("selected_by_spread" if blind.any() else "selected_markers", name)
+        merit[:, ~comparable] = -np.inf
         ranks = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
         chosen &= ranks < plan.features.max_selected
     kept = np.flatnonzero(chosen.any(axis=0))
