@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError
+from oncofusion.terminal import Overwrite
+from oncofusion_client.site_cli import site
 
 commands = typer.Typer()
+commands.add_typer(site, name="site")
 
 
 @commands.command()
@@ -15,7 +18,7 @@ def predict(
     model: Annotated[Path, typer.Argument(help="The model folder of a finished study.")],
     site: Annotated[Path, typer.Argument(help="A site folder. Labels are not needed.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score the samples of a site folder with a trained model."""
     if out.resolve().parent in (site.resolve(), model.resolve()):

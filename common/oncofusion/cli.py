@@ -9,6 +9,7 @@ import typer
 
 from oncofusion import __version__
 from oncofusion.errors import OncoFusionError
+from oncofusion.terminal import HealthPort
 
 
 def _show_version(asked: bool) -> None:
@@ -28,6 +29,15 @@ def _root(
     """
 
 
+def _health(port: HealthPort = None) -> None:
+    """Ask a running site or coordinator whether it is healthy."""
+    from oncofusion.health import is_healthy
+
+    if port is None or not is_healthy(port):
+        sys.exit("Not healthy." if port else "Give --health-port.")
+    typer.echo("Healthy.")
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A progress bar swaps sys.stderr while it is shown.
@@ -45,6 +55,7 @@ def main() -> None:
     )
     for entry in entry_points(group="oncofusion.commands"):
         app.add_typer(entry.load())
+    app.command("health")(_health)
     notices = logging.getLogger("oncofusion")
     notices.addHandler(_Notices())
     notices.setLevel(logging.INFO)

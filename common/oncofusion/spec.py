@@ -1,6 +1,7 @@
 """A study as its sites approve it: the plan, and who takes part."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TypeVar
@@ -8,21 +9,30 @@ from typing import TypeVar
 import numpy as np
 from pydantic import Field
 
+from oncofusion.errors import OncoFusionError
 from oncofusion.folds import Fold, Training, make_folds, make_trainings
 from oncofusion.plan import Plan
 from oncofusion.record import Record, to_bytes
 from oncofusion.seeds import stream
 
-STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"  # of a study, or of a deployed site
 MOST_SITES = 200
 T = TypeVar("T")
 
 
+def checked_name(name: str) -> str:
+    if not re.fullmatch(NAME, name):
+        raise OncoFusionError(
+            f"{name!r} cannot be a name. Use up to 64 letters, digits, hyphens and underscores."
+        )
+    return name
+
+
 class StudySpec(Record):
-    id: str = Field(pattern=STUDY_ID)
+    id: str = Field(pattern=NAME)
     attempt: int = Field(0, ge=0)  # rises whenever the trainings start again
     plan: Plan
-    sites: dict[str, bytes] = Field(min_length=1, max_length=MOST_SITES)  # public identity keys
+    sites: dict[str, str] = Field(min_length=1, max_length=MOST_SITES)  # public identity keys
 
     @cached_property
     def digest(self) -> bytes:
@@ -35,6 +45,10 @@ class StudySpec(Record):
     @cached_property
     def trainings(self) -> dict[str, Training]:
         return make_trainings(self.plan, self.folds)
+
+    def unmasked_folds(self, site: str) -> list[str]:
+        """The folds that `site` trains alone, so that no secure sum hides its updates."""
+        return [name for name, fold in self.folds.items() if fold.training_sites == (site,)]
 
     def by_training_site(self, items: Mapping[str, T]) -> dict[str, dict[str, T]]:
         """Deal items, keyed by training, to the sites that train each."""

@@ -13,15 +13,37 @@ from pathlib import Path
 from oncofusion.errors import OncoFusionError
 
 _OUTPUT_MARK = ".oncofusion-output"
+_PARTIAL = ".partial-"
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes, durable: bool = True) -> None:
     """Replace `path` whole or not at all. Only its owner can read it."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".partial-", delete=False) as file:
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=_PARTIAL, delete=False) as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        if durable:
+            os.fsync(file.fileno())
     Path(file.name).replace(path)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed process left behind."""
+    for path in folder.glob(f"{_PARTIAL}*"):
+        path.unlink()
+
+
+def make_home(folder: Path) -> None:
+    """A new folder for keys and state, which only its owner can enter."""
+    if folder.exists() and any(path.name != "lost+found" for path in folder.iterdir()):
+        raise OncoFusionError(f"{folder} already holds files. Choose another --home.")
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,58 +1,142 @@
 """Typed questions to the sites, over a Flower Grid."""
 
-from collections.abc import Mapping
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
-import numpy as np
 from flwr.app import Message
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Refusal, Sums
-from oncofusion.messages.requests import Request
-from oncofusion.messages.wire import Envelope, read_reply, unwrap, wrap
-from oncofusion.record import Array, Record, to_bytes
+from oncofusion.messages.replies import Reason, Refusal, Sums
+from oncofusion.messages.requests import Contrast, Request, Train
+from oncofusion.messages.wire import read_reply, seal, unwrap, wrap
+from oncofusion.record import Array, Floats, Record, from_bytes, to_bytes
+from oncofusion.security import secure_sum
 from oncofusion.spec import StudySpec
+from oncofusion.stored import Shelf
 
 ReplyT = TypeVar("ReplyT", bound=Record)
+log = logging.getLogger("oncofusion.coordinator")
+_MOST_MALFORMED = 3
+_SECONDS_BETWEEN_PROPOSALS = 1.0
+_SECONDS_A_MESSAGE_LIVES = 3e8  # a missing site is waited for
+
+
+class SiteRefusedError(OncoFusionError):
+    def __init__(self, site: str, reason: Reason) -> None:
+        super().__init__(f"Site {site!r} did not answer: {reason}.")
+        self.reason = reason
+
+
+class _Replies(Record):
+    by_site: dict[str, bytes]
+
+
+class _Totals(Record):
+    by_name: dict[str, Floats]
 
 
 class Consortium:
-    def __init__(self, grid: Grid, spec: StudySpec, nodes: Mapping[str, int]) -> None:
-        self.spec = spec
-        self._grid, self._nodes = grid, nodes
+    """Answers are shelved, so a study that is run again asks only what is still open."""
 
-    def ask(self, requests: Mapping[str, Request], kind: type[ReplyT]) -> dict[str, ReplyT]:
+    def __init__(
+        self,
+        grid: Grid,
+        spec: StudySpec,
+        nodes: Mapping[str, int],
+        shelf: Shelf | None = None,
+        on_wait: Callable[[Collection[str]], None] = lambda sites: None,
+    ) -> None:
+        self.spec, self.shelf = spec, shelf or Shelf()
+        self._grid, self._nodes, self._on_wait = grid, nodes, on_wait
+
+    def ask(
+        self,
+        requests: Mapping[str, Request],
+        kind: type[ReplyT],
+        fits: Callable[[str, ReplyT], bool] = lambda site, reply: True,
+    ) -> dict[str, ReplyT]:
         """One exchange. Replies come back in the order of the sites' names."""
-        messages = (
-            Message(wrap(self._seal(request)), self._nodes[site], "query")
-            for site, request in requests.items()
-        )
-        answers = {
-            reply.metadata.src_node_id: unwrap(reply)
-            for reply in self._grid.send_and_receive(messages)
-        }
-        return {site: _open(site, answers[self._nodes[site]], kind) for site in sorted(requests)}
+        step = next(iter(requests.values())).kind
+        if saved := self.shelf.get(step, _Replies):
+            return {site: _open(content, kind) for site, content in saved.by_site.items()}
+        replies = self._exchange(requests, kind, fits)
+        self.shelf.put(step, _Replies(by_site={site: to_bytes(replies[site]) for site in replies}))
+        return replies
 
-    def add(self, requests: Mapping[str, Request], sizes: Mapping[str, int]) -> dict[str, Array]:
-        """The total, over its sites, of each vector that `sizes` names."""
-        totals = {name: np.zeros(size, np.float32) for name, size in sizes.items()}
-        for reply in self.ask(requests, Sums).values():
-            for name, vector in reply.vectors.items():
-                totals[name] += vector
+    def add(
+        self, requests: Mapping[str, Contrast | Train], sizes: Mapping[str, int]
+    ) -> dict[str, Array]:
+        """The secure sum, over its sites, of each vector that `sizes` names."""
+        step = next(iter(requests.values())).kind
+        if saved := self.shelf.get(step, _Totals):
+            return saved.by_name
+
+        def fits(site: str, reply: Sums) -> bool:
+            request = requests[site]
+            names = request.broadcasts if isinstance(request, Train) else request.drafts
+            expected = {name: (sizes[name] + secure_sum.CHECK_WORDS,) for name in names}
+            return {name: vector.shape for name, vector in reply.vectors.items()} == expected
+
+        parts = [reply.vectors for reply in self._exchange(requests, Sums, fits).values()]
+        try:
+            totals = {
+                name: secure_sum.total([part[name] for part in parts if name in part])
+                for name in sizes
+            }
+        except ValueError:
+            raise OncoFusionError(
+                "The sites' masks do not cancel, so a reply is corrupt."
+            ) from None
+        if step != "train":  # training keeps its own checkpoint
+            self.shelf.put(step, _Totals(by_name=totals))
         return totals
 
-    def _seal(self, request: Request) -> bytes:
-        return to_bytes(Envelope(study=self.spec.id, spec_digest=self.spec.digest, request=request))
+    def _exchange(
+        self,
+        requests: Mapping[str, Request],
+        kind: type[ReplyT],
+        fits: Callable[[str, ReplyT], bool],
+    ) -> dict[str, ReplyT]:
+        replies: dict[str, ReplyT] = {}
+        due, pending = dict.fromkeys(requests, 0.0), dict[str, str]()
+        malformed = Counter[str]()
+        while len(replies) < len(requests):
+            self._on_wait(requests.keys() - replies.keys())
+            for site in [site for site in due if due[site] <= time.monotonic()]:
+                del due[site]
+                pending[self._send(site, requests[site])] = site
+            arrived = list(self._grid.pull_messages(list(pending))) if pending else []
+            if not arrived:
+                time.sleep(0.05)
+            for message in arrived:
+                site = pending.pop(message.metadata.reply_to_message_id)
+                try:
+                    reply = read_reply(unwrap(message))
+                except ValueError:
+                    reply = None
+                if isinstance(reply, kind) and fits(site, reply):
+                    replies[site] = reply
+                    continue
+                due[site] = time.monotonic() + _SECONDS_BETWEEN_PROPOSALS
+                if not isinstance(reply, Refusal):
+                    log.warning("Site %r sent a malformed reply, which was refused.", site)
+                    malformed[site] += 1
+                    if malformed[site] == _MOST_MALFORMED:
+                        raise OncoFusionError(f"Site {site!r} keeps sending malformed replies.")
+                elif reply.reason is not Reason.WAITING:
+                    raise SiteRefusedError(site, reply.reason)
+        return dict(sorted(replies.items()))
+
+    def _send(self, site: str, request: Request) -> str:
+        content = wrap(seal(self.spec, request))
+        message = Message(content, self._nodes[site], "query", ttl=_SECONDS_A_MESSAGE_LIVES)
+        [message_id] = self._grid.push_messages([message])
+        return message_id
 
 
-def _open(site: str, content: bytes, kind: type[ReplyT]) -> ReplyT:
-    try:
-        reply = read_reply(content)
-    except ValueError:
-        raise OncoFusionError(f"Site {site!r} sent a malformed reply.") from None
-    if isinstance(reply, Refusal):
-        raise OncoFusionError(f"Site {site!r} did not answer: {reply.reason}.")
-    if not isinstance(reply, kind):
-        raise OncoFusionError(f"Site {site!r} answered another question than the one asked.")
-    return reply
+def _open(content: bytes, kind: type[ReplyT]) -> ReplyT:
+    return kind.model_validate(from_bytes(content))

@@ -11,11 +11,14 @@ from oncofusion.models.folder import ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.home.studies import APPROVAL
+from oncofusion_server.pseudonyms import under_pseudonyms
 from oncofusion_server.results import ModelResults, Results, TrainingRecord
 from oncofusion_server.stages.agree import agree_recipes
 from oncofusion_server.stages.calibrate import calibrate_runs
 from oncofusion_server.stages.describe import describe_sites
 from oncofusion_server.stages.evaluate import evaluate
+from oncofusion_server.stages.propose import propose
 from oncofusion_server.stages.train import Run, train
 
 Watcher = Callable[[str, int], None]  # the stage, and the rounds done
@@ -34,10 +37,12 @@ class Outcome:
         (folder / "report.html").write_text(render_report(self.results), "utf-8")
 
 
-def run_study(consortium: Consortium, watch: Watcher, synthetic: bool) -> Outcome:
+def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -> Outcome:
     spec, findings = consortium.spec, Findings()
+    watch(APPROVAL, 0)
+    consents = propose(consortium)
     watch("describing the sites", 0)
-    descriptions = describe_sites(consortium, findings)
+    descriptions = describe_sites(consortium, consents, findings)
     watch("agreeing the preprocessing", 0)
     recipes = agree_recipes(consortium, descriptions, findings)
     runs = train(consortium, recipes, lambda done: watch("training", done))
@@ -67,8 +72,11 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool) -> Outcom
         findings=findings.listed(),
         privacy={site: {"epsilon": None} for site in descriptions},
     )
+    results = under_pseudonyms(
+        results, {site: consents[site].pseudonym or site for site in consents}
+    )
     model_folder = ReleasedModel(
-        plan=spec.plan, recipe=recipes[FINAL], predictors=released, synthetic=synthetic
+        plan=results.plan, recipe=recipes[FINAL], predictors=released, synthetic=synthetic
     )
     return Outcome(results, model_folder)
 

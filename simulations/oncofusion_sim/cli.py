@@ -7,9 +7,9 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage import output_folder
+from oncofusion.terminal import Overwrite
 
 commands = typer.Typer()
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run in --out.")]
 
 
 @commands.command()

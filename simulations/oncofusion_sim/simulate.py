@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from flwr.app import Context
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
+from oncofusion.folds import make_folds
 from oncofusion.plan import Plan
 from oncofusion.spec import MOST_SITES, StudySpec
 from oncofusion_server.app import server_app
@@ -42,16 +44,17 @@ def simulate(
     tap: Callable[[str, Courier], Courier] = lambda site, courier: courier,
 ) -> Outcome:
     """Each site's private files go to `out/sites`. `tap` can observe a site's wire."""
-    spec = StudySpec(id="simulation", plan=plan, sites=dict.fromkeys(sites, b""))
-    spec.folds  # noqa: B018 - a plan that does not fit the sites fails before any file is read
+    make_folds(plan, sites)  # a plan that does not fit the sites fails before any file is read
     nodes = {site: node for node, site in enumerate(sites, start=2)}
     synthetic = any((folder / SYNTHETIC_MARK).exists() for folder in sites.values())
     outcomes = []
+    with hosted_sites(sites, out / "sites") as hosted:
+        keys = {site: hosted[site].public_key for site in sites}
+        spec = StudySpec(id="simulation", plan=plan, sites=keys)
 
-    def conduct(grid: Grid) -> None:
-        outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic))
+        def conduct(grid: Grid, _: Context) -> None:
+            outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic))
 
-    with hosted_sites(sites, out / "sites") as couriers:
-        grid = InProcessGrid({nodes[site]: tap(site, couriers[site]) for site in sites})
+        grid = InProcessGrid({nodes[site]: tap(site, hosted[site].courier) for site in sites})
         server_app(conduct)(grid, empty_context())
     return outcomes[0]

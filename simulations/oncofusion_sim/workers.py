@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -21,14 +22,20 @@ from oncofusion_client.data.cohort import read_study_cohort
 from oncofusion_client.release.gate import Gate
 from oncofusion_client.work.cores import core_count, core_pool
 from oncofusion_sim.grid import Courier, deliver
+from oncofusion_sim.site import SimulatedSite
 
 _WORKERS_PER_CORE = 3  # the system then evens out sites of unequal size
 _apps: dict[str, ClientApp] = {}  # in a worker, the sites that it hosts
 
 
+@dataclass(frozen=True)
+class Hosted:
+    public_key: str
+    courier: Courier
+
+
 @contextmanager
-def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str, Courier]]:
-    """Load each site, and yield a function that delivers a message to it."""
+def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str, Hosted]]:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "oncofusion.models.gradient"])
     # Otherwise glibc returns every round's buffers to the system, and faults them in again.
@@ -46,9 +53,10 @@ def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str,
             hosts[site].submit(_load, site, folder.absolute(), private.absolute() / site, threads)
             for site, folder in sites.items()
         ]
-        for loaded in loading:
-            loaded.result()
-        yield {site: partial(host.submit, partial(_deliver, site)) for site, host in hosts.items()}
+        yield {
+            site: Hosted(loaded.result(), partial(host.submit, partial(_deliver, site)))
+            for (site, host), loaded in zip(hosts.items(), loading, strict=True)
+        }
 
 
 def _follow_parent() -> None:
@@ -63,10 +71,11 @@ def _follow_parent() -> None:
     threading.Thread(target=wait_for_parent, daemon=True).start()
 
 
-def _load(site: str, data: Path, private: Path, threads: int) -> None:
-    private.mkdir(parents=True)
-    gate = Gate(site, read_study_cohort(data), private, core_pool(threads))
-    _apps[site] = client_app(gate.answer)
+def _load(site: str, data: Path, private: Path, threads: int) -> str:
+    simulated = SimulatedSite(site, read_study_cohort(data), private)
+    gate = Gate(simulated, core_pool(threads))
+    _apps[site] = client_app(lambda _: gate)
+    return simulated.identity.public
 
 
 def _deliver(site: str, content: bytes) -> bytes:

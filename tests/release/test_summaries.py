@@ -106,7 +106,7 @@ def test_tied_scores_pool_to_the_exact_area():
 def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, consortium):
     cohort = read_cohort(consortium / "synthetic-a")
     plan = quick_plan(features={"max_selected": 1})
-    spec = StudySpec(id="s", plan=plan, sites={"a": b"", "b": b""})
+    spec = StudySpec(id="s", plan=plan, sites={"a": "", "b": ""})
     patients, scaling = (
         Patients(cohort, spec, "a"),
         baseline.model.recipe.modalities["protein"].scaling,

@@ -56,5 +56,15 @@ def test_the_audit_log_records_exactly_what_left(baseline):
     lines = (baseline.out / "sites/synthetic-a/audit.jsonl").read_text().splitlines()
     entries = [json.loads(line) for line in lines]
     sent = [hashlib.sha256(content).hexdigest() for content in replies(baseline, "synthetic-a")]
-    assert [entry["sha256"] for entry in entries if entry["event"] == "release"] == sent
-    assert sum(entry["event"] == "request" for entry in entries) == len(sent)
+    assert [entry["sha256"] for entry in entries] == sent
+    assert all(entry["request"]["sha256"] for entry in entries)
+
+
+def test_updates_cross_the_wire_masked(baseline):
+    sums = [
+        reply for reply in map(read_reply, replies(baseline, "synthetic-a")) if reply.kind == "sums"
+    ]
+    assert len(sums) == 6
+    for reply in sums:
+        for words in reply.vectors.values():
+            assert np.median(np.abs(words.view(np.int32) / 2**31)) > 0.3

@@ -112,7 +112,7 @@ def test_cross_validation_scores_each_sample_once_with_its_patient(consortium, t
     assert model.pooled["auroc"].value > 0.75
 
     cohort = read_cohort(consortium / "synthetic-a")
-    patients = Patients(cohort, StudySpec(id="s", plan=plan, sites={"a": b""}), "a")
+    patients = Patients(cohort, StudySpec(id="s", plan=plan, sites={"a": ""}), "a")
     placed = set(zip(cohort.patient_ids, patients.part, patients.inner_fold, strict=True))
     assert len(placed) == len(set(cohort.patient_ids)) < len(cohort)
     for label in (0, 1):

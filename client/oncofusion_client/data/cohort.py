@@ -1,7 +1,9 @@
 """A site folder in memory. Rows are sorted by sample id, so a file's order changes nothing."""
 
+import hashlib
+import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,6 +35,19 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.sample_ids)
 
+    def digest(self) -> str:
+        """Changes with anything that a study uses, and not with how the files were saved."""
+        measured = self.measurements
+        texts = (self.sample_ids, self.patient_ids, self.cancer_type, self.stage, measured.sex)
+        digest = hashlib.sha256(json.dumps([column.tolist() for column in texts]).encode())
+        arrays = [self.cancer, measured.age]
+        for name, assay in measured.assays.items():
+            digest.update(json.dumps([name, assay.markers, list(assay.quality)]).encode())
+            arrays += [assay.values, assay.censoring, *assay.quality.values()]
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
     def where(self, kept: Array) -> "Cohort":
         if kept.all():
             return self
@@ -56,9 +71,13 @@ def site_tables(folder: Path) -> dict[str, Path]:
     return tables
 
 
-def read_study_cohort(folder: Path) -> Cohort:
-    """The labelled samples that have at least one value."""
+def read_study_cohort(folder: Path, excluded: Set[str] = frozenset()) -> Cohort:
+    """The labelled samples that have a value. An excluded id takes its whole patient out."""
     cohort = read_cohort(folder)
+    if excluded:
+        pairs = zip(cohort.sample_ids, cohort.patient_ids, strict=True)
+        gone = {patient for sample, patient in pairs if sample in excluded or patient in excluded}
+        cohort = cohort.where(np.array([patient not in gone for patient in cohort.patient_ids]))
     for path in sorted(folder.iterdir()):
         is_table = path.suffix.lower() in (".tsv", ".xlsx", ".xls", ".parquet", ".gz")
         if is_table and not path.with_suffix(".csv").exists():

@@ -3,90 +3,100 @@
 import hashlib
 import logging
 from concurrent.futures import Executor
-from pathlib import Path
-
-import numpy as np
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages import replies, requests
-from oncofusion.messages.replies import Reason, Refusal, Reply
+from oncofusion.messages import requests
+from oncofusion.messages.replies import Consent, Reason, Refusal
 from oncofusion.messages.wire import Envelope, ProtocolMismatchError, read_envelope
-from oncofusion.models.protocol import Memory
 from oncofusion.record import to_bytes
-from oncofusion_client.data.cohort import Cohort
-from oncofusion_client.release.audit import AuditLog
-from oncofusion_client.release.checks import group_sizes
+from oncofusion.security.secure_sum import signed_key
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
-from oncofusion_client.work.local_study import LocalStudy
+from oncofusion_client.release.session import Release, Session
+from oncofusion_client.release.site import Site
 
 log = logging.getLogger("oncofusion.site")
+_MOST_REMEMBERED_REFUSALS = 1000
 
 
 class Gate:
-    def __init__(self, site: str, cohort: Cohort, folder: Path, cores: Executor) -> None:
-        self._site, self._cohort, self._folder, self._cores = site, cohort, folder, cores
-        self._audit = AuditLog(folder / "audit.jsonl")
-        self._memories: dict[str, Memory] = {}
+    def __init__(self, site: Site, cores: Executor) -> None:
+        self._site, self._cores = site, cores
+        self._sessions: dict[str, Session] = {}
+        self._waiting: set[str] = set()
 
     def answer(self, content: bytes) -> bytes:
-        reply: Reply
         try:
-            envelope = self._read(content)
-            self._audit.record("request", kind=envelope.request.kind, **_fingerprint(content))
-            reply = self._work(envelope)
-            if min(group_sizes(reply), default=self._minimum) < self._minimum:
-                raise RefusedError(Reason.SMALL_GROUP, f"A {reply.kind} was held back.")
+            with self._site.undisturbed():
+                return self._answer_and_record(content)
+        except Exception:  # Flower would send the exception's text to the coordinator.
+            log.exception("The audit log could not be written, so nothing was released.")
+            return _refusal(Reason.INTERNAL).content
+
+    def _answer_and_record(self, content: bytes) -> bytes:
+        digest, study, kind = hashlib.sha256(content).hexdigest(), None, None
+        try:
+            envelope = _read(content)
+            study, kind = envelope.study, envelope.request.kind
+            release = self._answer(envelope, digest)
         except RefusedError as error:
-            log.warning("%s refused a request: %s", self._site, error)
-            reply = Refusal(reason=error.reason)
+            release = _refusal(error.reason)
+            if error.reason is Reason.WAITING:
+                # The coordinator repeats a proposal until the operator decides.
+                if digest in self._waiting:
+                    return release.content
+                if len(self._waiting) < _MOST_REMEMBERED_REFUSALS:
+                    self._waiting.add(digest)
+            log.warning("%s", error if error.reason is Reason.WAITING else f"Refused: {error}")
         except OncoFusionError as error:
             log.error("%s", error)
-            reply = Refusal(reason=Reason.DATA)
-        except Exception:  # Flower would send the exception's text to the coordinator.
-            log.exception("%s could not answer", self._site)
-            reply = Refusal(reason=Reason.INTERNAL)
-        released = to_bytes(reply)
-        self._audit.record("release", kind=reply.kind, **_fingerprint(released))
-        return released
+            release = _refusal(Reason.DATA)
+        except Exception:
+            log.exception("%s could not answer", self._site.name)
+            release = _refusal(Reason.INTERNAL)
+        if study and release.kind in ("refusal", "placements") and self._site.has_storage:
+            self._sessions.pop(study, None)  # frees its memory; the journal can bring it back
+        self._site.audit.record(
+            "release",
+            study=study,
+            request={"kind": kind, "bytes": len(content), "sha256": digest},
+            kind=release.kind,
+            bytes=len(release.content),
+            sha256=hashlib.sha256(release.content).hexdigest(),
+            **release.details,
+        )
+        return release.content
 
-    def _read(self, content: bytes) -> Envelope:
-        try:
-            return read_envelope(content)
-        except ProtocolMismatchError as error:
-            raise RefusedError(Reason.PROTOCOL, str(error)) from None
-        except ValueError:
-            raise RefusedError(Reason.MALFORMED, "The request is malformed.") from None
-
-    def _work(self, envelope: Envelope) -> Reply:
-        request = envelope.request
-        if isinstance(request, requests.Describe):
-            self._minimum = request.spec.plan.minimum_group_size
-            self._digest = request.spec.digest
-            self._study = LocalStudy(request.spec, self._site, self._cohort, self._cores)
-            return self._study.describe()
-        require_in_plan(envelope.spec_digest == self._digest, "Not the study that began.")
-        match request:
-            case requests.Contrast():
-                return replies.Sums(vectors=self._study.contrast(request))
-            case requests.Prepare():
-                self._study.prepare(request)
-                return replies.Ready()
-            case requests.Train():
-                results = self._study.train(request, self._memories)
-                self._memories = {name: memory for name, (_, memory) in results.items()}
-                updates = {name: update for name, (update, _) in results.items()}
-                if not all(np.isfinite(update).all() for update in updates.values()):
-                    raise RefusedError(Reason.DIVERGED, "An update is not finite.")
-                return replies.Sums(vectors=updates)
-            case requests.Calibrate():
-                return self._study.calibrate(request)
-            case requests.Evaluate():
-                self._study.predict(request)
-                self._study.write_predictions(self._folder / "predictions.csv")
-                return self._study.evaluation()
-            case requests.Place():
-                return self._study.place(request)
+    def _answer(self, envelope: Envelope, digest: str) -> Release:
+        site, request = self._site, envelope.request
+        session = self._sessions.get(envelope.study) or Session.resume(
+            site, envelope.study, self._cores
+        )
+        if isinstance(request, requests.Propose):
+            spec = request.spec
+            require_in_plan(spec.id == envelope.study, "The proposal names another study.")
+            site.consider(spec, begun=session is not None and session.spec == spec)
+            if session is None or session.spec != spec:
+                session = Session.begin(site, spec, self._cores)
+        if session is None or session.spec.digest != envelope.spec_digest:
+            site.explain_unknown(envelope.study)
+            raise RefusedError(Reason.OUTSIDE_PLAN, "Not a study that this site has approved.")
+        self._sessions[envelope.study] = session
+        site.require_approval(session.spec)
+        if isinstance(request, requests.Propose):
+            key = signed_key(session.mask_secret, site.name, session.spec, site.identity)
+            consent = Consent(site=site.name, mask_key=key, pseudonym=site.pseudonym)
+            return Release.of(consent, plan_sha256=session.spec.digest.hex())
+        return session.answer(request, digest)
 
 
-def _fingerprint(content: bytes) -> dict[str, object]:
-    return {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+def _read(content: bytes) -> Envelope:
+    try:
+        return read_envelope(content)
+    except ProtocolMismatchError as error:
+        raise RefusedError(Reason.PROTOCOL, str(error)) from None
+    except ValueError:
+        raise RefusedError(Reason.MALFORMED, "The request is malformed or too large.") from None
+
+
+def _refusal(reason: Reason) -> Release:
+    return Release("refusal", to_bytes(Refusal(reason=reason)), {"reason": reason.name.lower()})

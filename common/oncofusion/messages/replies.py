@@ -5,9 +5,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from oncofusion.record import Floats, Integers, Record, require_shapes
+from oncofusion.record import Floats, Integers, Record, Words, require_shapes
+from oncofusion.security.secure_sum import MaskKey
+from oncofusion.spec import NAME
 from oncofusion.stats.distribution import Histogram
 from oncofusion.stats.estimates import Figure, Tally
+
+
+class Consent(Record):
+    kind: Literal["consent"] = "consent"
+    site: str
+    mask_key: MaskKey
+    pseudonym: str | None = Field(pattern=NAME)
 
 
 class Sketch(Record):
@@ -60,10 +69,10 @@ class Description(Record):
 
 
 class Sums(Record):
-    """Vectors that mean something once added over the sites of a fold or training."""
+    """Masked vectors, which mean something only once added over the sites of a fold or training."""
 
     kind: Literal["sums"] = "sums"
-    vectors: dict[str, Floats]
+    vectors: dict[str, Words]
 
 
 class Ready(Record):
@@ -106,6 +115,12 @@ class Placements(Record):
 class Reason(StrEnum):
     """Why a site did not answer. The detail stays in the site's own log."""
 
+    WAITING = "its operator has not yet approved the study"
+    DECLINED = "its operator declined the study"
+    WITHDRAWN = "it has withdrawn from the study"
+    POLICY = "its policy does not allow this plan; its operator can say why"
+    PEER_KEY = "another site's key is not the one that it pinned"
+    DATA_CHANGED = "its data have changed since the study began"
     MALFORMED = "the request was malformed or too large"
     PROTOCOL = "it speaks another protocol version: install the same OncoFusion release on both"
     OUTSIDE_PLAN = "the request lies outside the approved plan"
@@ -121,6 +136,6 @@ class Refusal(Record):
 
 
 Reply = Annotated[
-    Description | Sums | Ready | OutOfFold | Evaluation | Placements | Refusal,
+    Consent | Description | Sums | Ready | OutOfFold | Evaluation | Placements | Refusal,
     Field(discriminator="kind"),
 ]

@@ -7,17 +7,25 @@ from pydantic import Field
 from oncofusion.features.recipe import Recipe, Scaling
 from oncofusion.models.predictor import Predictor
 from oncofusion.record import Floats, Record
+from oncofusion.security.secure_sum import MaskKey
 from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution
 
 MOST_CUTS = 11
 
 
+class Propose(Record):
+    """Will you take part?"""
+
+    kind: Literal["propose"] = "propose"
+    spec: StudySpec
+
+
 class Describe(Record):
-    """Count the patients and sketch each marker's distribution."""
+    """All have agreed. Count the patients, and sketch each marker's distribution."""
 
     kind: Literal["describe"] = "describe"
-    spec: StudySpec
+    mask_keys: dict[str, MaskKey]  # by site
 
 
 class Draft(Record):
@@ -77,6 +85,6 @@ class Place(Record):
 
 
 Request = Annotated[
-    Describe | Contrast | Prepare | Train | Calibrate | Evaluate | Place,
+    Propose | Describe | Contrast | Prepare | Train | Calibrate | Evaluate | Place,
     Field(discriminator="kind"),
 ]

@@ -8,37 +8,51 @@ from typing import Any
 from flwr.app import ConfigRecord, Message, RecordDict
 from pydantic import Field, TypeAdapter
 
+from oncofusion.errors import OncoFusionError
 from oncofusion.messages.replies import Reply
 from oncofusion.messages.requests import Request
-from oncofusion.record import Record, from_bytes
-from oncofusion.spec import STUDY_ID
+from oncofusion.record import Record, from_bytes, to_bytes
+from oncofusion.spec import NAME, StudySpec
 
 PROTOCOL_VERSION = 1
-MOST_MESSAGE_BYTES = 2**30
+PROTOCOL_HEADER = "oncofusion-protocol"
+MOST_MESSAGE_BYTES = 2**29
+MOST_BODY_BYTES = MOST_MESSAGE_BYTES + 2**16  # with Flower's wrapping
 _KEY = "oncofusion"
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
 
 
-class ProtocolMismatchError(ValueError):
-    pass
+class ProtocolMismatchError(OncoFusionError):
+    def __init__(self, theirs: object) -> None:
+        super().__init__(
+            f"The coordinator speaks protocol version {theirs!r:.20}, and this site speaks "
+            f"{PROTOCOL_VERSION}. Install the same OncoFusion release on both."
+        )
 
 
 class Envelope(Record):
     protocol: int = PROTOCOL_VERSION
-    study: str = Field(pattern=STUDY_ID)
+    study: str = Field(pattern=NAME)
     spec_digest: bytes = Field(max_length=32)
     request: Request
 
 
+def seal(spec: StudySpec, request: Request) -> bytes:
+    content = to_bytes(Envelope(study=spec.id, spec_digest=spec.digest, request=request))
+    if len(content) > MOST_MESSAGE_BYTES:
+        raise OncoFusionError(
+            f"A {request.kind} request would pass the limit of {MOST_MESSAGE_BYTES >> 20} MB. "
+            "Plan fewer markers, models or ensemble members."
+        )
+    return content
+
+
 def read_envelope(content: bytes) -> Envelope:
-    """Raises ValueError on anything but a well-formed request of this protocol version."""
+    """Raises ValueError on anything but a well-formed request."""
     plain = _parse(content)
     version = plain.get("protocol") if isinstance(plain, dict) else None
     if isinstance(version, int) and version != PROTOCOL_VERSION:
-        raise ProtocolMismatchError(
-            f"The coordinator speaks protocol version {version}, and this site speaks "
-            f"{PROTOCOL_VERSION}. Install the same OncoFusion release on both."
-        )
+        raise ProtocolMismatchError(version)
     return Envelope.model_validate(plain)
 
 

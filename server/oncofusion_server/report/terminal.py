@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
+from oncofusion_server.home.studies import APPROVAL
 from oncofusion_server.report.text import SYNTHETIC, headline, interval
 from oncofusion_server.results import METRICS, Results
 
@@ -28,6 +29,8 @@ def progress_bar(rounds: int) -> Iterator["Watcher"]:
         task = bar.add_task("Starting", total=rounds)
 
         def watch(stage: str, done: int) -> None:
+            if stage == APPROVAL:  # simulated sites need none
+                return
             text = f"Round {done + 1} of {rounds}" if stage == "training" else stage.capitalize()
             bar.update(task, description=text, completed=done)
             if not console.is_terminal and (stage != "training" or done % 10 == 0):

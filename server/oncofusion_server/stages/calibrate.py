@@ -33,7 +33,9 @@ def calibrate_runs(
     spec = consortium.spec
     weights = spec.by_training_site({name: run.best_weights for name, run in runs.items()})
     requests = {site: Calibrate(weights=own) for site, own in weights.items()}
-    replies = consortium.ask(requests, OutOfFold).values()
+    replies = consortium.ask(
+        requests, OutOfFold, lambda site, reply: set(reply.scores) == set(weights[site])
+    ).values()
     predictors, aurocs = {}, {}
     for name, run in runs.items():
         pooled = pool_scores(reply.scores[name] for reply in replies if name in reply.scores)

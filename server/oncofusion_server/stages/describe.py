@@ -1,8 +1,10 @@
 """Learn what each site holds, and stop a study that cannot work."""
 
+from functools import partial
+
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.folds import part_count
-from oncofusion.messages.replies import Description
+from oncofusion.messages.replies import Consent, Description
 from oncofusion.messages.requests import Describe
 from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
@@ -10,11 +12,15 @@ from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 
 
-def describe_sites(consortium: Consortium, findings: Findings) -> dict[str, Description]:
+def describe_sites(
+    consortium: Consortium, consents: dict[str, Consent], findings: Findings
+) -> dict[str, Description]:
     spec = consortium.spec
-    sites = consortium.ask(dict.fromkeys(spec.sites, Describe(spec=spec)), Description)
+    request = Describe(mask_keys={site: consent.mask_key for site, consent in consents.items()})
+    sites = consortium.ask(
+        dict.fromkeys(spec.sites, request), Description, partial(_fits, spec.plan)
+    )
     for name, site in sites.items():
-        _check_shape(name, site, spec.plan)
         if not (site.census.cancers and site.census.controls):
             findings.add("one_class_site", sites=[name])
     _check_classes(spec, sites)
@@ -22,14 +28,13 @@ def describe_sites(consortium: Consortium, findings: Findings) -> dict[str, Desc
     return sites
 
 
-def _check_shape(name: str, site: Description, plan: Plan) -> None:
+def _fits(plan: Plan, name: str, site: Description) -> bool:
     parts = part_count(plan)
     sketched = 0 if name in plan.external_sites else parts
     lists = [
         part for assay in site.assays.values() for part in (assay.sketches, *assay.quality.values())
     ]
-    if len(site.part_sizes) != parts or any(len(part) != sketched for part in lists):
-        raise OncoFusionError(f"Site {name!r} sent a description that does not fit the plan.")
+    return len(site.part_sizes) == parts and all(len(part) == sketched for part in lists)
 
 
 def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:

@@ -27,7 +27,9 @@ def evaluate(
         )
         for site in spec.sites
     }
-    evaluations = consortium.ask(requests, Evaluation)
+    evaluations = consortium.ask(
+        requests, Evaluation, lambda _, reply: set(reply.models) == set(spec.plan.models)
+    )
     scopes = (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
     pooled: dict[tuple[str, ...], dict[str, PooledScores]] = {scope: {} for scope in scopes}
     for scope in scopes:
@@ -36,9 +38,13 @@ def evaluate(
                 pooled[scope][model] = PooledScores(
                     cancers=scores[0], controls=scores[1], cuts=cuts_near_99(scores[1])
                 )
-    placements = consortium.ask(
-        {site: Place(pooled=pooled[scope]) for scope in scopes for site in scope}, Placements
-    )
+    places = {site: Place(pooled=pooled[scope]) for scope in scopes for site in scope}
+
+    def fits(site: str, reply: Placements) -> bool:
+        cuts = {model: len(part.controls_above) for model, part in reply.models.items()}
+        return cuts == {model: len(part.cuts) for model, part in places[site].pooled.items()}
+
+    placements = consortium.ask(places, Placements, fits)
     internal, external = (
         {
             model: summarise(

@@ -36,6 +36,11 @@ class Run(Record):
         )
 
 
+class Checkpoint(Record):
+    rounds_done: int
+    runs: dict[str, Run]
+
+
 def train(
     consortium: Consortium, recipes: dict[str, Recipe], on_round: Callable[[int], None]
 ) -> dict[str, Run]:
@@ -46,7 +51,9 @@ def train(
         model = models[name] = build_model(training.model, spec.plan, recipes[training.fold.name])
         start = model.start(spec.random(name, "start"))
         runs[name] = Run(broadcast=start, best_weights=model.weights(start), losses=[])
-    for index in range(settings.rounds):
+    checkpoint = consortium.shelf.get("checkpoint", Checkpoint)
+    done, runs = (checkpoint.rounds_done, checkpoint.runs) if checkpoint else (0, runs)
+    for index in range(done, settings.rounds):
         running = {
             name: run.broadcast for name, run in runs.items() if not run.stopped(settings.patience)
         }
@@ -59,4 +66,5 @@ def train(
         }
         totals = consortium.add(requests, {name: models[name].update_size for name in running})
         runs |= {name: runs[name].advance(models[name], totals[name]) for name in running}
+        consortium.shelf.put("checkpoint", Checkpoint(rounds_done=index + 1, runs=runs))
     return runs

@@ -1,0 +1,1 @@
+"""A hospital's keys, settings and decisions, which its operator controls."""

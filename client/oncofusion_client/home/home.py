@@ -1,0 +1,133 @@
+"""The folder that holds a site's key, settings and state."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from filelock import FileLock
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.security.audit import AuditLog
+from oncofusion.security.enrolment import Invitation, SiteCard
+from oncofusion.security.identity import Identity, fingerprint
+from oncofusion.settings import read_settings
+from oncofusion.spec import StudySpec, checked_name
+from oncofusion.storage import make_home, write_atomically
+from oncofusion.stored import Stored
+from oncofusion_client.home.policy import SiteSettings, first_settings
+
+Verdict = Literal["waiting", "approved", "declined", "withdrawn"]
+
+
+class Decision(Stored):
+    """The latest proposal under a study's name. It outlives a purge, so no study runs twice."""
+
+    spec: StudySpec
+    verdict: Verdict = "waiting"
+    data_digest: str = ""
+    standing: bool = False
+    begun: bool = False
+
+
+class Pins(Stored):
+    fingerprints: dict[str, str] = {}
+
+
+class Exclusions(Stored):
+    ids: list[str] = []
+
+
+class SeenNames(Stored):
+    digest: str = ""
+
+
+class SiteHome:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / "settings.toml").exists():
+            raise OncoFusionError(
+                f"{folder} is not a site's home. Run `oncofusion site init`, or give --home."
+            )
+        self.folder = folder
+        self.audit = AuditLog(folder / "audit.jsonl")
+        self.lock = FileLock(folder / ".state.lock")
+        self.key_file, self.card_file = folder / "identity.pem", folder / "site-card.json"
+        self.invitation_file = folder / "invitation.json"
+        self.exclusions_file, self.pins_file = folder / "excluded.json", folder / "pins.json"
+        self.seen_names_file = folder / "seen-names.json"
+
+    @classmethod
+    def create(cls, folder: Path, name: str, data: Path) -> Self:
+        settings = first_settings(checked_name(name), str(data.resolve()))
+        make_home(folder)
+        write_atomically(folder / "settings.toml", settings)
+        home = cls(folder)
+        home.make_key()
+        return home
+
+    def make_key(self) -> None:
+        identity = Identity()
+        write_atomically(self.key_file, identity.to_pem())
+        SiteCard(name=self.settings().name, public_key=identity.public).save(self.card_file)
+        self.audit.record("key", fingerprint=fingerprint(identity.public))
+
+    def settings(self) -> SiteSettings:
+        return read_settings(self.folder / "settings.toml", SiteSettings)
+
+    def identity(self) -> Identity:
+        try:
+            return Identity.from_pem(self.key_file.read_bytes())
+        except ValueError:
+            raise OncoFusionError(f"{self.key_file}: damaged. Restore it from a backup.") from None
+
+    def invitation(self) -> Invitation:
+        if not self.invitation_file.exists():
+            raise OncoFusionError("This site has joined no consortium. Run `oncofusion site join`.")
+        return Invitation.load(self.invitation_file)
+
+    def pins(self) -> dict[str, str]:
+        return (Pins.find(self.pins_file) or Pins()).fingerprints
+
+    def pin(self, peer: str, digits: str) -> None:
+        with self.lock:
+            Pins(fingerprints=self.pins() | {checked_name(peer): digits}).save(self.pins_file)
+            self.audit.record("pin", peer=peer, fingerprint=digits)
+
+    def excluded(self) -> set[str]:
+        return set((Exclusions.find(self.exclusions_file) or Exclusions()).ids)
+
+    def set_excluded(self, ids: set[str]) -> None:
+        with self.lock:
+            Exclusions(ids=sorted(ids)).save(self.exclusions_file)
+            self.audit.record("exclusions", count=len(ids))
+
+    def study_folder(self, study: str) -> Path:
+        return self.folder / "studies" / checked_name(study)
+
+    def decisions(self) -> list[Decision]:
+        return [Decision.load(path) for path in sorted(self.folder.glob("decisions/*.json"))]
+
+    def decision(self, study: str) -> Decision | None:
+        return Decision.find(self._decision_file(study))
+
+    def known_decision(self, study: str) -> Decision:
+        if not (decision := self.decision(study)):
+            raise OncoFusionError(
+                f"No study named {study!r} has been proposed to this site. "
+                "`oncofusion site studies` lists those that have."
+            )
+        return decision
+
+    def decide(self, decision: Decision, event: str | None = None, **changes: object) -> Decision:
+        decision, spec = decision.model_copy(update=changes), decision.spec
+        if event:
+            self.audit.record(
+                event,
+                study=spec.id,
+                attempt=spec.attempt,
+                plan_sha256=spec.digest.hex(),
+                sites={name: fingerprint(key) for name, key in spec.sites.items()},
+            )
+        decision.save(self._decision_file(spec.id))
+        return decision
+
+    def _decision_file(self, study: str) -> Path:
+        return self.folder / "decisions" / f"{checked_name(study)}.json"

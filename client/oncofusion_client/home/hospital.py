@@ -1,0 +1,127 @@
+"""A deployed site, as its gate sees it: nothing runs that the operator has not approved."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.messages.replies import Reason
+from oncofusion.security.enrolment import SiteCard
+from oncofusion.security.identity import fingerprint
+from oncofusion.spec import StudySpec
+from oncofusion.stored import Shelf
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.home.home import Decision, SeenNames, SiteHome
+from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.release.refusal import RefusedError, require_in_plan
+
+_MOST_WAITING = 50
+_NOT_APPROVED = {"declined": Reason.DECLINED, "withdrawn": Reason.WITHDRAWN}
+
+
+class Hospital:
+    has_storage = True
+
+    def __init__(self, home: SiteHome) -> None:
+        self._home, self._data = home, LiveData(home)
+        self.name, self.identity, self.audit = home.settings().name, home.identity(), home.audit
+
+    @property
+    def pseudonym(self) -> str | None:
+        return self._home.settings().pseudonym
+
+    def cohort(self) -> Cohort:
+        return self._data.current().cohort
+
+    def consider(self, spec: StudySpec, begun: bool) -> None:
+        home, decision = self._home, self._home.decision(spec.id)
+        self._require_policy(spec)
+        if decision is None or spec.attempt > decision.spec.attempt:
+            self._require_well_formed(spec)
+            decision = home.decide(Decision(spec=spec), "proposed")
+        require_in_plan(decision.spec == spec, f"The plan or the sites of {spec.id} were altered.")
+        self.explain_unknown(spec.id)
+        require_in_plan(begun or not decision.begun, f"The state of {spec.id} is lost or purged.")
+        if decision.verdict == "approved" and not decision.begun and self._data_differ(decision):
+            decision = home.decide(decision, "approval lapsed", verdict="waiting")
+        if decision.verdict == "waiting":
+            if not self._standing_approval_covers(spec):
+                raise RefusedError(
+                    Reason.WAITING, f"A study waits for you: oncofusion site approve {spec.id}"
+                )
+            digest = self._data.current().digest
+            home.decide(
+                decision,
+                "approved by policy",
+                verdict="approved",
+                standing=True,
+                data_digest=digest,
+            )
+
+    def require_approval(self, spec: StudySpec) -> None:
+        decision = self._home.known_decision(spec.id)
+        self.explain_unknown(spec.id)
+        require_in_plan(
+            decision.verdict == "approved" and decision.spec.digest == spec.digest,
+            f"This attempt at {spec.id} is not the approved one.",
+        )
+        self._require_policy(spec)
+        if unpinned := self._unpinned(spec):
+            raise RefusedError(Reason.PEER_KEY, f"The key of {unpinned[0]} is not the pinned one.")
+        if self._data_differ(decision):
+            raise RefusedError(
+                Reason.DATA_CHANGED, f"The data or exclusions have changed since {spec.id} began."
+            )
+        if not decision.begun:
+            self._home.decide(decision, begun=True)
+
+    def explain_unknown(self, study: str) -> None:
+        decision = self._home.decision(study)
+        if decision and decision.verdict in _NOT_APPROVED:
+            raise RefusedError(_NOT_APPROVED[decision.verdict], f"{study} is {decision.verdict}.")
+
+    def undisturbed(self) -> AbstractContextManager[object]:
+        return self._home.lock
+
+    def shelf(self, study: str) -> Shelf:
+        return Shelf(self._home.study_folder(study))
+
+    def predictions_file(self, study: str) -> Path:
+        return self._home.study_folder(study) / "predictions.csv"
+
+    def _data_differ(self, decision: Decision) -> bool:
+        return decision.data_digest != self._data.current().digest
+
+    def _unpinned(self, spec: StudySpec) -> list[str]:
+        pins = self._home.pins() | {self.name: fingerprint(self.identity.public)}
+        return [site for site, key in spec.sites.items() if pins.get(site) != fingerprint(key)]
+
+    def _require_policy(self, spec: StudySpec) -> None:
+        if objection := self._home.settings().objection(spec):
+            raise RefusedError(Reason.POLICY, f"{spec.id} is not allowed: {objection}.")
+
+    def _require_well_formed(self, spec: StudySpec) -> None:
+        try:
+            keys = {
+                SiteCard(name=name, public_key=key).public_key for name, key in spec.sites.items()
+            }
+            sound = len(keys) == len(spec.sites) and bool(spec.folds)
+        except (ValueError, OncoFusionError):
+            sound = False
+        require_in_plan(sound, f"The sites of {spec.id} do not fit its plan, or repeat a key.")
+        require_in_plan(
+            spec.sites.get(self.name) == self.identity.public,
+            f"{spec.id} does not list this site under its own name and key.",
+        )
+        waiting = [item for item in self._home.decisions() if item.verdict == "waiting"]
+        if len(waiting) >= _MOST_WAITING:
+            raise RefusedError(Reason.POLICY, f"{_MOST_WAITING} studies already wait for approval.")
+
+    def _standing_approval_covers(self, spec: StudySpec) -> bool:
+        home, standing = self._home, self._home.settings().standing_approval
+        if standing is None or self._unpinned(spec):
+            return False
+        seen = SeenNames.find(home.seen_names_file) or SeenNames()
+        return (
+            standing.covers(spec, sum(item.standing for item in home.decisions()))
+            and seen.digest == self._data.current().names_digest()
+        )

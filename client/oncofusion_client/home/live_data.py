@@ -1,0 +1,56 @@
+"""A running site's cohort: kept in memory, and read again when a file changes."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from oncofusion_client.data.cohort import Cohort, read_study_cohort
+from oncofusion_client.home.home import SiteHome
+
+
+@dataclass(frozen=True)
+class Loaded:
+    cohort: Cohort  # without the excluded patients
+    digest: str
+
+    def names(self) -> dict[str, list[str]]:
+        """All text from the data that a reply can hold."""
+        cohort = self.cohort
+        names = {
+            "cancer types": sorted(set(cohort.cancer_type) - {""}),
+            "stages": sorted(set(cohort.stage) - {""}),
+        }
+        for modality, assay in cohort.measurements.assays.items():
+            names[f"{modality!r} markers"] = assay.markers
+            names[f"{modality!r} quality measures"] = sorted(assay.quality)
+        return {title: listed for title, listed in names.items() if listed}
+
+    def names_digest(self) -> str:
+        names = {title: sorted(listed) for title, listed in self.names().items()}
+        return hashlib.sha256(json.dumps(names).encode()).hexdigest()
+
+
+class LiveData:
+    def __init__(self, home: SiteHome) -> None:
+        self._home = home
+        self._cached: tuple[object, Loaded] | None = None
+
+    def current(self) -> Loaded:
+        folder = self._home.folder / self._home.settings().data
+        excluded = self._home.excluded()
+        state = (_file_states(folder), excluded)
+        if self._cached is None or self._cached[0] != state:
+            self._cached = None  # frees the old cohort first
+            self._cached = state, _load(folder, excluded)
+        return self._cached[1]
+
+
+def _load(folder: Path, excluded: set[str]) -> Loaded:
+    cohort = read_study_cohort(folder, excluded)
+    return Loaded(cohort, cohort.digest())
+
+
+def _file_states(folder: Path) -> list[tuple[Path, int, int, int]]:
+    found = ((path, path.stat()) for path in sorted(folder.rglob("*")) if path.is_file())
+    return [(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in found]

@@ -1,0 +1,105 @@
+"""What an operator reads before approving a study."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+
+from oncofusion.errors import some
+from oncofusion.plan import Plan
+from oncofusion.security.identity import fingerprint
+from oncofusion.spec import StudySpec
+from oncofusion_client.home.home import SiteHome
+from oncofusion_client.home.live_data import Loaded
+
+_MOST_NAMES = 60
+
+
+def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
+    site = home.settings().name
+    sections = {
+        f"Study {spec.id}": _plan(spec, site, loaded),
+        "Sites, and the fingerprints of their keys": _sites(spec, site, home.pins()),
+        "What will leave this site": _releases(spec, site),
+        "Names from your data that will leave. Check that none is a patient's": name_lines(loaded),
+        "Who receives it": [
+            f"The coordinator at {home.invitation().address}. The other sites receive the shared "
+            "weights, preprocessing and pooled scores. The coordinator may publish the report and "
+            f"the model, which call this site {home.settings().pseudonym or site}."
+        ],
+        "What risk remains": _risks(spec, site),
+    }
+    return "\n\n".join(
+        "\n".join([title, *(_bullet(line) for line in lines)]) for title, lines in sections.items()
+    )
+
+
+def name_lines(loaded: Loaded, most: int = _MOST_NAMES) -> Iterator[str]:
+    for title, names in loaded.names().items():
+        more = " (`oncofusion site check --all-names` lists all)" if len(names) > most else ""
+        yield f"{title[0].upper()}{title[1:]}: {some(names, most)}{more}"
+
+
+def _bullet(line: str) -> str:
+    return textwrap.fill(
+        line, 96, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def _plan(spec: StudySpec, site: str, loaded: Loaded) -> Iterator[str]:
+    plan, patients = spec.plan, len(set(loaded.cohort.patient_ids))
+    if spec.attempt:
+        yield "This study is starting again, with fresh keys, because its sites or data changed."
+    yield f"It trains {', '.join(plan.models)} for up to {plan.training.rounds} rounds."
+    if site in plan.external_sites:
+        yield f"Your {patients:,} patients never train a model. They test the finished one, once."
+    elif plan.validation == "cross-validation":
+        yield f"Your {patients:,} patients train and test the models in {plan.folds} folds."
+    else:
+        yield (
+            f"Your {patients:,} patients test the models that the other sites train, and help to "
+            "train those that the other sites test, and the final one."
+        )
+    changed = plan.model_dump(exclude_defaults=True, exclude={"models", "validation"})
+    if plan != Plan() and changed:
+        yield f"Settings that differ from the defaults: {json.dumps(changed)}"
+
+
+def _sites(spec: StudySpec, site: str, pins: dict[str, str]) -> Iterator[str]:
+    for name, key in spec.sites.items():
+        digits = fingerprint(key)
+        state = "pinned" if pins.get(name) == digits else "NOT THE PINNED KEY"
+        state = "this site" if name == site else state if name in pins else "not yet confirmed"
+        yield f"{digits}  {name} ({state})"
+
+
+def _releases(spec: StudySpec, site: str) -> Iterator[str]:
+    size = spec.plan.minimum_group_size
+    yield f"Counts of patients by diagnosis, type and stage, for groups of {size} or more."
+    yield "The detection limits of your assays."
+    if site not in spec.plan.external_sites:
+        yield f"Each marker's distribution, as the means of groups of {size} or more patients."
+        yield "Sums by diagnosis, and weight updates, masked so that only the sites' total shows."
+    yield f"Histograms of model scores, in bins of {size} or more, and your accuracy figures."
+    yield "Never a row, an id, a patient's own score, a file path or the text of an error."
+
+
+def _risks(spec: StudySpec, site: str) -> Iterator[str]:
+    if unmasked := spec.unmasked_folds(site):
+        yield f"NOT MASKED: you train {some(unmasked)} alone, so the coordinator sees your updates."
+    if any(
+        len(fold.training_sites) == 2 and site in fold.training_sites
+        for fold in spec.folds.values()
+    ):
+        yield "Some sums have only two sites, and each of the two can work out the other's update."
+    yield (
+        "Masks hide single updates, not your overall contribution: the coordinator can compare a "
+        "model trained with your data to one trained without."
+    )
+    yield (
+        "There is no differential privacy. Someone who already holds a patient's measurements "
+        "might tell from the summaries or the model that the patient took part."
+    )
+    yield (
+        "If your data differ by a few patients from those of an earlier study or attempt, "
+        "comparing the two can expose those patients."
+    )

@@ -1,0 +1,81 @@
+"""What a site's operator decides, and what the audit log tells them."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Callable
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion.security.identity import fingerprint
+from oncofusion.spec import StudySpec
+from oncofusion_client.data.cohort import read_cohort
+from oncofusion_client.home.home import SeenNames, SiteHome
+from oncofusion_client.home.live_data import Loaded
+
+
+def pin_peers(home: SiteHome, spec: StudySpec, confirmed: Callable[[str, str], bool]) -> None:
+    """`confirmed` says whether a peer gave that fingerprint by a way outside the coordinator."""
+    pins, own = home.pins(), home.settings().name
+    peers = {name: fingerprint(key) for name, key in spec.sites.items() if name != own}
+    if changed := [name for name in peers if pins.get(name, peers[name]) != peers[name]]:
+        raise OncoFusionError(
+            f"The key given for {some(changed)} is not the one that you pinned. Ask that site "
+            "directly. If it has a new key, run `oncofusion site pin NAME FINGERPRINT`."
+        )
+    for name in sorted(peers.keys() - pins.keys()):
+        if not confirmed(name, peers[name]):
+            raise OncoFusionError(
+                f"Nothing is approved, since the key of {name} is not confirmed. Get its "
+                f"fingerprint from that site directly, and add --peer {name}=FINGERPRINT."
+            )
+        home.pin(name, peers[name])
+
+
+def approve(home: SiteHome, spec: StudySpec, loaded: Loaded) -> None:
+    """Approves `spec` and `loaded` as they were shown, whatever has happened since."""
+    with home.lock:
+        decision = home.known_decision(spec.id)
+        if decision.spec != spec or decision.begun:
+            raise OncoFusionError(f"{spec.id} changed while you were reading. Look at it again.")
+        home.decide(decision, "approved", verdict="approved", data_digest=loaded.digest)
+        SeenNames(digest=loaded.names_digest()).save(home.seen_names_file)
+
+
+def leave(home: SiteHome, study: str) -> str:
+    """Decline a study that has not begun, or withdraw from one that has."""
+    with home.lock:
+        decision = home.known_decision(study)
+        verdict = "withdrawn" if decision.begun else "declined"
+        if decision.verdict != verdict:
+            home.decide(decision, verdict, verdict=verdict)
+        return verdict
+
+
+def purge(home: SiteHome, study: str) -> None:
+    with home.lock:
+        leave(home, study)
+        if home.study_folder(study).exists():
+            shutil.rmtree(home.study_folder(study))
+        home.audit.record("purged", study=study)
+
+
+def exclude(home: SiteHome, ids: set[str], even_if_absent: bool) -> None:
+    if not even_if_absent:
+        cohort = read_cohort(home.folder / home.settings().data)
+        if absent := sorted(ids - {*cohort.sample_ids, *cohort.patient_ids}):
+            raise OncoFusionError(
+                f"No patient or sample has the id {some(absent)}, so nobody was excluded. Check "
+                "the spelling, or add --even-if-absent."
+            )
+    with home.lock:
+        home.set_excluded(home.excluded() | ids)
+
+
+def releases(home: SiteHome) -> tuple[dict[tuple[str, str], list[int]], list[str]]:
+    """The size of each reply by study and kind, and the hash of each line of the log."""
+    sizes, hashes = defaultdict(list), []
+    for entry in home.audit.entries():
+        hashes.append(entry["hash"])
+        if entry["event"] == "release":
+            kind = entry["kind"] + (f" ({entry['reason']})" if "reason" in entry else "")
+            sizes[entry["study"] or "", kind].append(entry["bytes"])
+    return sizes, hashes

@@ -1,0 +1,60 @@
+"""`settings.toml`: what a site is called, where its data are, and what it allows."""
+
+import tomli_w
+from pydantic import Field
+
+from oncofusion.settings import Settings
+from oncofusion.spec import NAME, StudySpec
+
+_OPTIONS = """
+# The report and the model call this site by a pseudonym, if it has one.
+# pseudonym = "site-a"
+
+# A plan that would describe smaller groups of patients is refused.
+minimum_group_size = 5
+
+# With this table, a study within its limits is approved without asking. Every other site's key
+# must be pinned, and you must have seen the names in the data.
+# [standing_approval]
+# models = ["oncofusion", "logistic"]
+# max_rounds = 100
+# min_sites_per_sum = 3
+# max_studies = 10
+"""
+
+
+class StandingApproval(Settings):
+    models: list[str] = ["oncofusion", "logistic"]
+    max_rounds: int = Field(100, ge=1)
+    min_sites_per_sum: int = Field(3, ge=2)
+    max_studies: int = Field(10, ge=1)
+
+    def covers(self, spec: StudySpec, approved_before: int) -> bool:
+        fewest = min(len(fold.training_sites) for fold in spec.folds.values())
+        return (
+            not spec.attempt
+            and set(spec.plan.models) <= set(self.models)
+            and spec.plan.training.rounds <= self.max_rounds
+            and fewest >= self.min_sites_per_sum
+            and approved_before < self.max_studies
+        )
+
+
+class SiteSettings(Settings):
+    name: str = Field(pattern=NAME)
+    data: str
+    pseudonym: str | None = Field(None, pattern=NAME)
+    minimum_group_size: int = Field(5, ge=3)
+    standing_approval: StandingApproval | None = None
+
+    def objection(self, spec: StudySpec) -> str | None:
+        if spec.plan.minimum_group_size < self.minimum_group_size:
+            return (
+                f"it would describe groups of {spec.plan.minimum_group_size} patients, and this "
+                f"site's minimum_group_size is {self.minimum_group_size}"
+            )
+        return None
+
+
+def first_settings(name: str, data: str) -> bytes:
+    return (tomli_w.dumps({"name": name, "data": data}) + _OPTIONS).encode()

@@ -1,0 +1,1 @@
+"""A hospital's one connection, outward to its coordinator."""

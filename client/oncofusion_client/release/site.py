@@ -1,0 +1,41 @@
+"""What the gate needs from a site, whether a hospital's or a simulated one."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from oncofusion.security.audit import AuditLog
+from oncofusion.security.identity import Identity
+from oncofusion.spec import StudySpec
+from oncofusion.stored import Shelf
+from oncofusion_client.data.cohort import Cohort
+
+
+class Site(Protocol):
+    """Methods that decide raise RefusedError."""
+
+    name: str
+    identity: Identity
+    audit: AuditLog
+    has_storage: bool
+
+    @property
+    def pseudonym(self) -> str | None: ...
+
+    def cohort(self) -> Cohort: ...
+
+    def consider(self, spec: StudySpec, begun: bool) -> None:
+        """Return only once the proposed study is approved."""
+
+    def require_approval(self, spec: StudySpec) -> None:
+        """The approval must still hold, for the data and the peers as they are now."""
+
+    def explain_unknown(self, study: str) -> None:
+        """Refuse, if there is a better reason than that the study is unknown."""
+
+    def undisturbed(self) -> AbstractContextManager[object]:
+        """Holds off the operator's commands, so that none lands in the middle of a reply."""
+
+    def shelf(self, study: str) -> Shelf: ...
+
+    def predictions_file(self, study: str) -> Path: ...

@@ -1,0 +1,247 @@
+"""`oncofusion site`. Heavy imports wait until a command runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.terminal import HealthPort, Study, Yes, as_service, confirm, print_table
+
+if TYPE_CHECKING:
+    from oncofusion_client.home.home import SiteHome
+
+site = typer.Typer(no_args_is_help=True, help="Take part in studies, as a hospital.")
+Home = Annotated[
+    Path,
+    typer.Option(envvar="ONCOFUSION_SITE_HOME", help="The folder of this site's key and state."),
+]
+HOME = Path("oncofusion-site")
+
+
+def _open(folder: Path) -> "SiteHome":
+    from oncofusion_client.home.home import SiteHome
+
+    return SiteHome(folder)
+
+
+def _print_card(home: "SiteHome") -> None:
+    from oncofusion.security.identity import fingerprint
+
+    typer.echo(
+        f"Fingerprint: {fingerprint(home.identity().public)}\n"
+        f"Send {home.card_file} to the coordinator. It holds no secret.\n"
+        "Give the fingerprint to the other sites yourself, not through the coordinator."
+    )
+
+
+@site.command()
+def init(
+    name: Annotated[str, typer.Argument(help="What the consortium will call this site.")],
+    data: Annotated[Path, typer.Option(help="The site folder. It is only ever read.")],
+    home: Home = HOME,
+) -> None:
+    """Create this site's key and settings."""
+    from oncofusion_client.data.cohort import read_study_cohort
+    from oncofusion_client.home.home import SiteHome
+
+    if home.resolve().is_relative_to(data.resolve()):
+        raise OncoFusionError(f"{home} lies inside the data folder. Choose another --home.")
+    typer.echo(f"Read {len(read_study_cohort(data)):,} samples from {data}.")
+    _print_card(SiteHome.create(home, name, data))
+
+
+@site.command()
+def join(
+    invitation: Annotated[Path, typer.Argument(help="The coordinator's invitation.json.")],
+    home: Home = HOME,
+) -> None:
+    """Trust a consortium's coordinator, and no other."""
+    from oncofusion.security.enrolment import Invitation
+    from oncofusion.security.identity import fingerprint
+
+    opened, joined = _open(home), Invitation.load(invitation)
+    authority = fingerprint(joined.authority)
+    earlier = Invitation.find(opened.invitation_file)
+    if earlier and earlier.authority != joined.authority:
+        confirm("This site has joined another consortium. Leave that one?", False)
+    joined.save(opened.invitation_file)
+    opened.audit.record("joined", address=str(joined.address), authority=authority)
+    typer.echo(f"Joined the consortium at {joined.address}, whose fingerprint is {authority}.")
+    typer.echo("Next: oncofusion site run")
+
+
+@site.command()
+def run(home: Home = HOME, health_port: HealthPort = None) -> None:
+    """Stay connected to the coordinator, and work on approved studies."""
+    opened = _open(home)
+    with as_service(home / ".run.lock"):
+        from oncofusion_client.network.service import run_site
+
+        run_site(opened, health_port)
+
+
+@site.command()
+def check(
+    folder: Annotated[
+        Path | None, typer.Argument(help="A site folder. Default: this site's data.")
+    ] = None,
+    all_names: Annotated[bool, typer.Option("--all-names", help="List every marker.")] = False,
+    home: Home = HOME,
+) -> None:
+    """Show what is read from the data, and every name that could leave."""
+    from oncofusion_client.check import check_folder, check_home
+
+    if folder:
+        check_folder(folder, all_names)
+    else:
+        check_home(_open(home), all_names)
+
+
+@site.command()
+def diagnose(home: Home = HOME) -> None:
+    """Test the connection, the certificate, the enrolment and the clock."""
+    from urllib.request import getproxies
+
+    from oncofusion.security.identity import fingerprint
+    from oncofusion_client.network.fleet import Fleet
+
+    opened = _open(home)
+    fleet = Fleet(opened.invitation(), opened.identity())
+    typer.echo(f"This site's fingerprint: {fingerprint(opened.identity().public)}")
+    typer.echo(f"Coordinator: {fleet.address}")
+    typer.echo(f"HTTPS_PROXY: {'set' if 'https' in getproxies() else 'not set'}")
+    fleet.activate()
+    typer.echo("The connection, certificate, protocol version and enrolment are in order.")
+    typer.echo(f"This clock differs from the coordinator's by about {fleet.clock_lead:+.0f} s.")
+
+
+@site.command()
+def studies(home: Home = HOME) -> None:
+    """List the studies that have been proposed to this site."""
+    rows = [
+        (item.spec.id, item.verdict, ", ".join(item.spec.sites)) for item in _open(home).decisions()
+    ]
+    print_table(("Study", "Decision", "Sites"), rows)
+
+
+@site.command()
+def approve(
+    study: Study,
+    peer: Annotated[
+        list[str] | None,
+        typer.Option(help="NAME=FINGERPRINT, as that site gave it to you. Repeat for each."),
+    ] = None,
+    yes: Yes = False,
+    home: Home = HOME,
+) -> None:
+    """Read what a waiting study asks for, then approve it."""
+    from oncofusion.security.identity import read_fingerprint
+    from oncofusion_client.home import operator
+    from oncofusion_client.home.live_data import LiveData
+    from oncofusion_client.home.notice import approval_notice
+
+    opened = _open(home)
+    decision = opened.known_decision(study)
+    if decision.begun:
+        raise OncoFusionError(f"{study} has already begun, and is {decision.verdict}.")
+    pairs = (item.partition("=") for item in peer or [])
+    given = {name: read_fingerprint(digits) for name, _, digits in pairs}
+    loaded = LiveData(opened).current()
+    typer.echo(approval_notice(opened, decision.spec, loaded) + "\n")
+
+    def confirmed(name: str, digits: str) -> bool:
+        if name in given or yes:
+            return given.get(name) == digits
+        return typer.confirm(f"Did {name} give you {digits} itself, not through the coordinator?")
+
+    operator.pin_peers(opened, decision.spec, confirmed)
+    confirm(f"Approve {study}?", yes)
+    operator.approve(opened, decision.spec, loaded)
+    typer.echo(f"Approved {study}.")
+
+
+@site.command("withdraw", help="Stop answering for a study. What has left cannot be recalled.")
+@site.command("decline", help="Refuse a waiting study.")
+def leave(study: Study, home: Home = HOME) -> None:
+    from oncofusion_client.home import operator
+
+    typer.echo(f"{study} is {operator.leave(_open(home), study)}.")
+
+
+@site.command()
+def pin(
+    name: Annotated[str, typer.Argument(help="Another site.")],
+    fingerprint: Annotated[str, typer.Argument(help="As that site gave it to you.")],
+    home: Home = HOME,
+) -> None:
+    """Record another site's key, or replace the one recorded."""
+    from oncofusion.security.identity import read_fingerprint
+
+    _open(home).pin(name, read_fingerprint(fingerprint))
+    typer.echo(f"Pinned {name}.")
+
+
+@site.command()
+def exclude(
+    ids: Annotated[list[str] | None, typer.Argument(help="Patient or sample ids.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take these ids off the list.")] = False,
+    even_if_absent: Annotated[
+        bool, typer.Option("--even-if-absent", help="Accept ids that are not in the data yet.")
+    ] = False,
+    home: Home = HOME,
+) -> None:
+    """Keep patients out of every study. With no ids, list those excluded."""
+    from oncofusion_client.home import operator
+
+    opened, named = _open(home), {item.strip() for item in ids or []}
+    if not named:
+        print_table(["Excluded id"], [[item] for item in sorted(opened.excluded())])
+        return
+    if undo:
+        opened.set_excluded(opened.excluded() - named)
+    else:
+        operator.exclude(opened, named, even_if_absent)
+    typer.echo(
+        f"Ids on the list: {len(opened.excluded())}. A running study pauses if it is affected."
+    )
+
+
+@site.command()
+def purge(study: Study, yes: Yes = False, home: Home = HOME) -> None:
+    """Delete a study's files at this site, and leave it. The audit log stays."""
+    from oncofusion_client.home import operator
+
+    opened = _open(home)
+    opened.known_decision(study)
+    confirm(f"Delete this site's predictions and state for {study}?", yes)
+    operator.purge(opened, study)
+    typer.echo(f"Purged {study}.")
+
+
+@site.command()
+def audit(
+    expect: Annotated[
+        str | None, typer.Option(help="A hash that this command printed earlier.")
+    ] = None,
+    home: Home = HOME,
+) -> None:
+    """Verify the audit log, and sum up what has left."""
+    from oncofusion_client.home import operator
+
+    sizes, hashes = operator.releases(_open(home))
+    if not hashes or (expect and expect not in hashes):
+        raise OncoFusionError(f"The audit log in {home} is missing, or has been rewritten.")
+    rows = [(*key, len(found), f"{sum(found):,}") for key, found in sizes.items()]
+    print_table(("Study", "Reply", "Count", "Bytes"), rows)
+    typer.echo(f"The chain of {len(hashes):,} entries is intact. Its last hash is {hashes[-1]}")
+
+
+@site.command()
+def replace_key(yes: Yes = False, home: Home = HOME) -> None:
+    """Make a new key, if the old one is lost or exposed. Stop the site first."""
+    opened = _open(home)
+    confirm("The coordinator must enrol the new key, and every site pin it. Go on?", yes)
+    with as_service(home / ".run.lock"):
+        opened.make_key()
+    _print_card(opened)

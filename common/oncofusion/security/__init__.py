@@ -1,0 +1,1 @@
+"""Identities, the secure sum and audit logs."""

@@ -1,0 +1,63 @@
+"""Options and output that the commands of both roles share."""
+
+import logging
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from oncofusion.errors import OncoFusionError
+
+Study = Annotated[str, typer.Argument(help="The study's name.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output in --out.")]
+HealthPort = Annotated[
+    int | None,
+    typer.Option(
+        "--health-port",
+        min=1,
+        max=65535,
+        envvar="ONCOFUSION_HEALTH_PORT",
+        help="Serve gRPC health checks on this loopback port.",
+    ),
+]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = (Column(name, overflow="fold") for name in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    width = None if sys.stdout.isatty() else 1000
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if not yes:
+        typer.confirm(question, abort=True)
+
+
+@contextmanager
+def as_service(lock_file: Path) -> Iterator[None]:
+    """Run alone in a home, log with times, and end cleanly on SIGTERM."""
+    from filelock import FileLock, Timeout
+
+    for handler in logging.getLogger("oncofusion").handlers:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        held = FileLock(lock_file).acquire(timeout=1)
+    except Timeout:
+        raise OncoFusionError(
+            f"Another process is already running in {lock_file.parent}."
+        ) from None
+    with held:
+        yield

@@ -1,0 +1,1 @@
+"""The coordinator's service, and its one public port."""

@@ -1,0 +1,47 @@
+"""Results under the names that the sites chose. Lists are sorted again, as order would tell."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from oncofusion_server.results import ModelResults, Results, Validation
+
+T = TypeVar("T")
+
+
+def under_pseudonyms(results: Results, names: Mapping[str, str]) -> Results:
+    def listed(sites: Iterable[str]) -> list[str]:
+        return sorted(names[site] for site in sites)
+
+    def keyed(items: Mapping[str, T]) -> dict[str, T]:
+        return {names[site]: items[site] for site in sorted(items, key=names.__getitem__)}
+
+    def of_validation(part: Validation) -> dict[str, object]:
+        omitted = {metric: listed(sites) for metric, sites in part.omitted.items()}
+        return {"sites": keyed(part.sites), "omitted": omitted}
+
+    def of_model(model: ModelResults) -> ModelResults:
+        trainings = [
+            item.model_copy(update={"held_out_site": names.get(item.held_out_site or "")})
+            for item in model.trainings
+        ]
+        trainings.sort(key=lambda item: (item.held_out_site is None, item.held_out_site or ""))
+        external = model.external and model.external.model_copy(
+            update=of_validation(model.external)
+        )
+        return model.model_copy(
+            update=of_validation(model) | {"trainings": trainings, "external": external}
+        )
+
+    plan = results.plan
+    return results.model_copy(
+        update={
+            "plan": plan.model_copy(update={"external_sites": listed(plan.external_sites)}),
+            "sites": keyed(results.sites),
+            "privacy": keyed(results.privacy),
+            "models": {name: of_model(model) for name, model in results.models.items()},
+            "findings": [
+                finding.model_copy(update={"sites": listed(finding.sites)})
+                for finding in results.findings
+            ],
+        }
+    )

@@ -1,0 +1,42 @@
+"""A simulated site: it approves every study, and keeps nothing for a restart."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from oncofusion.security.audit import AuditLog
+from oncofusion.security.identity import Identity
+from oncofusion.spec import StudySpec
+from oncofusion.stored import Shelf
+from oncofusion_client.data.cohort import Cohort
+
+
+class SimulatedSite:
+    pseudonym = None
+    has_storage = False
+
+    def __init__(self, name: str, cohort: Cohort, private: Path) -> None:
+        private.mkdir(parents=True)
+        self.name, self._cohort, self._private = name, cohort, private
+        self.identity = Identity()
+        self.audit = AuditLog(private / "audit.jsonl", durable=False)
+
+    def cohort(self) -> Cohort:
+        return self._cohort
+
+    def consider(self, spec: StudySpec, begun: bool) -> None:
+        """The researcher who runs the simulation holds the data, and wrote the plan."""
+
+    def require_approval(self, spec: StudySpec) -> None:
+        """The data were read once, and cannot change."""
+
+    def explain_unknown(self, study: str) -> None:
+        """No study was declined or purged."""
+
+    def undisturbed(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def shelf(self, study: str) -> Shelf:
+        return Shelf()
+
+    def predictions_file(self, study: str) -> Path:
+        return self._private / "predictions.csv"
