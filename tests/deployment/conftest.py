@@ -1,0 +1,40 @@
+import shutil
+
+import pytest
+
+from deployment.support import MARKER, PLAN
+from helpers import edit, run
+from loopback import LoopbackConsortium
+from oncofusion.plan import read_plan
+
+
+@pytest.fixture(scope="session")
+def marked_data(consortium, tmp_path_factory):
+    """Three sites with the marker in every id and path."""
+    root = tmp_path_factory.mktemp(MARKER)
+    for name, source in zip("abc", sorted(consortium.iterdir()), strict=False):
+        (root / name).mkdir()
+        for path in source.glob("*.csv"):
+            edit(
+                shutil.copy(path, root / name),
+                lambda rows: rows.replace(r"^synthetic-", f"{MARKER}-", regex=True),
+            )
+    return root
+
+
+@pytest.fixture(scope="session")
+def simulated(marked_data, tmp_path_factory):
+    out = tmp_path_factory.mktemp("simulated")
+    (out / "plan.toml").write_text(PLAN)
+    return run(marked_data, out, read_plan(out / "plan.toml")).results.model_dump(mode="json")
+
+
+@pytest.fixture(scope="module")
+def live(marked_data, tmp_path_factory):
+    """Running processes. The sites' data are a copy that tests may alter and restore."""
+    data = shutil.copytree(marked_data, tmp_path_factory.mktemp(MARKER) / "data")
+    sites = {folder.name: folder for folder in sorted(data.iterdir())}
+    with LoopbackConsortium(tmp_path_factory.mktemp("homes"), sites) as consortium:
+        consortium.data = data
+        consortium.launch_all()
+        yield consortium

@@ -1,0 +1,183 @@
+"""What a hospital refuses a coordinator who departs from the protocol, and the reverse."""
+
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from helpers import quick_plan
+from oncofusion.errors import OncoFusionError
+from oncofusion.messages.replies import Reason
+from oncofusion.messages.requests import Describe, Propose, Train
+from oncofusion.messages.wire import read_envelope, read_reply, seal
+from oncofusion.record import to_bytes
+from oncofusion.security.identity import Identity, fingerprint
+from oncofusion.security.secure_sum import new_secret, signed_key
+from oncofusion.spec import StudySpec
+from oncofusion_client.app import client_app
+from oncofusion_client.home import operator
+from oncofusion_client.home.home import SeenNames, SiteHome
+from oncofusion_client.home.hospital import Hospital
+from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.release.gate import Gate
+from oncofusion_client.work.cores import core_pool
+from oncofusion_server.consortium import Consortium
+from oncofusion_server.study import run_study
+from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
+
+PLAN = quick_plan(models=["logistic"], training={"rounds": 3})
+CORES = core_pool(1)
+
+
+@pytest.fixture
+def homes(marked_data, tmp_path):
+    return {name: SiteHome.create(tmp_path / name, name, marked_data / name) for name in "abc"}
+
+
+@pytest.fixture
+def spec(homes):
+    keys = {name: home.identity().public for name, home in homes.items()}
+    return StudySpec(id="s", plan=PLAN, sites=keys)
+
+
+def answer(home, content):
+    """Through a new gate each time, as after a restart."""
+    return Gate(Hospital(home), CORES).answer(content)
+
+
+def ask(home, spec, request):
+    return read_reply(answer(home, seal(spec, request)))
+
+
+def propose(home, spec):
+    return ask(home, spec, Propose(spec=spec))
+
+
+def approve_all(homes, spec):
+    for home in homes.values():
+        assert propose(home, spec).reason is Reason.WAITING
+        operator.pin_peers(home, spec, lambda *_: True)
+        operator.approve(home, spec, LiveData(home).current())
+    return {name: propose(home, spec).mask_key for name, home in homes.items()}
+
+
+def conduct(homes, spec, at_a=answer):
+    """Run the study. `at_a` stands between the coordinator and site a."""
+
+    def courier(name):
+        respond = at_a if name == "a" else answer
+        app = client_app(lambda _: SimpleNamespace(answer=lambda sent: respond(homes[name], sent)))
+
+        def carry(content):
+            reply = Future()
+            reply.set_result(deliver(app, content))
+            set_identity(1, 1)
+            return reply
+
+        return carry
+
+    nodes = {name: node for node, name in enumerate(homes, start=2)}
+    grid = InProcessGrid({nodes[name]: courier(name) for name in homes})
+    return run_study(Consortium(grid, spec, nodes), lambda *_: None).results
+
+
+def test_an_unapproved_or_altered_plan(homes, spec):
+    home = homes["a"]
+    assert ask(home, spec, Describe(mask_keys={})).reason is Reason.OUTSIDE_PLAN
+    assert propose(home, spec).reason is Reason.WAITING
+    assert ask(home, spec, Describe(mask_keys={})).reason is Reason.OUTSIDE_PLAN
+    keys = approve_all(homes, spec)
+    altered = StudySpec(id="s", plan=quick_plan(), sites=spec.sites)
+    assert propose(home, altered).reason is Reason.OUTSIDE_PLAN
+    assert ask(home, altered, Describe(mask_keys=keys)).reason is Reason.OUTSIDE_PLAN
+    lax = StudySpec(id="lax", plan=quick_plan(minimum_group_size=3), sites=spec.sites)
+    assert propose(home, lax).reason is Reason.POLICY
+    assert ask(home, spec, Describe(mask_keys=keys)).kind == "description"
+    operator.leave(home, "s")
+    assert ask(home, spec, Describe(mask_keys=keys)).reason is Reason.WITHDRAWN
+
+
+def test_a_substituted_peer_key(homes, spec):
+    keys, home, impostor = approve_all(homes, spec), homes["a"], Identity()
+    forged = signed_key(new_secret(), "b", spec, impostor)
+    for key in (forged, keys["b"].model_copy(update={"key": forged.key}), keys["c"]):
+        assert ask(home, spec, Describe(mask_keys=keys | {"b": key})).reason is Reason.PEER_KEY
+
+    swapped = spec.sites | {"b": impostor.public}
+    assert propose(home, StudySpec(id="s", plan=PLAN, sites=swapped)).reason is Reason.OUTSIDE_PLAN
+    another = StudySpec(id="t", plan=PLAN, sites=swapped)
+    assert propose(home, another).reason is Reason.WAITING
+    with pytest.raises(OncoFusionError, match="not the one that you pinned"):
+        operator.pin_peers(home, another, lambda *_: True)
+
+
+def test_a_standing_approval_keeps_to_its_limits(homes, spec):
+    home = homes["a"]
+    with (home.folder / "settings.toml").open("a") as settings:
+        settings.write("[standing_approval]\nmax_rounds = 4\nmin_sites_per_sum = 2\n")
+    SeenNames(digest=LiveData(home).current().names_digest()).save(home.seen_names_file)
+    home.pin("b", fingerprint(spec.sites["b"]))
+    assert propose(home, spec).reason is Reason.WAITING
+    home.pin("c", fingerprint(spec.sites["c"]))
+    assert propose(home, spec).kind == "consent"
+    for beyond in (
+        StudySpec(id="long", plan=quick_plan(), sites=spec.sites),
+        StudySpec(id="pair", plan=PLAN, sites={name: spec.sites[name] for name in "ab"}),
+        StudySpec(id="s", attempt=1, plan=PLAN, sites=spec.sites),
+    ):
+        assert propose(home, beyond).reason is Reason.WAITING
+    home.seen_names_file.unlink()
+    assert propose(home, StudySpec(id="u", plan=PLAN, sites=spec.sites)).reason is Reason.WAITING
+
+
+def test_each_step_is_answered_once_and_bad_requests_do_no_harm(homes, spec):
+    keys, refused, earlier = approve_all(homes, spec), [], []
+    fewer = StudySpec(id="s", plan=PLAN, sites={name: spec.sites[name] for name in "ab"})
+
+    def meddle(home, content):
+        reply, request = answer(home, content), read_envelope(content).request
+        if request.kind == "propose":
+            return reply
+        attempts = [*earlier, content[:-5], seal(fewer, Propose(spec=fewer)), seal(fewer, request)]
+        attempts.append(seal(spec, Describe(mask_keys={name: keys[name] for name in "ab"})))
+        if isinstance(request, Train):
+            for change, index in ((1, request.round), (np.nan, request.round + 1), (0, 3)):
+                moved = {name: vector + change for name, vector in request.broadcasts.items()}
+                envelope = read_envelope(content)
+                other = request.model_copy(update={"broadcasts": moved, "round": index})
+                attempts.append(to_bytes(envelope.model_copy(update={"request": other})))
+        refused.extend(read_reply(answer(home, attempt)).reason for attempt in attempts)
+        assert answer(home, content) == reply
+        earlier[:] = [content]
+        return reply
+
+    assert conduct(homes, spec, meddle).models["logistic"].pooled["auroc"].value > 0.7
+    assert set(refused) == {Reason.OUTSIDE_PLAN, Reason.MALFORMED}
+    assert len(refused) > 40
+
+
+def test_malformed_replies_are_asked_for_again(homes, spec):
+    approve_all(homes, spec)
+    spoilt = set()
+
+    def spoil_once(home, content):
+        reply = answer(home, content)
+        parsed = read_reply(reply)
+        if parsed.kind in spoilt or parsed.kind not in ("sums", "description", "evaluation"):
+            return reply
+        spoilt.add(parsed.kind)
+        if parsed.kind == "sums":
+            short = {name: vector[:-1] for name, vector in parsed.vectors.items()}
+            return to_bytes(parsed.model_copy(update={"vectors": short}))
+        if parsed.kind == "description":
+            lower = parsed.assays["protein"].lower
+            return reply.replace(lower.tobytes(), np.full_like(lower, np.inf).tobytes())
+        return reply[:-1]
+
+    results = conduct(homes, spec, spoil_once)
+    again = StudySpec(id="again", plan=PLAN, sites=spec.sites)
+    approve_all(homes, again)
+    assert len(spoilt) == 3
+    assert sum("repeat" in entry for entry in homes["a"].audit.entries()) == 3
+    assert results == conduct(homes, again)
