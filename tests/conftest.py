@@ -4,7 +4,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from helpers import run
+from deployment.support import MARKER
+from helpers import edit, run
 from oncofusion_sim.synthetic import write_consortium
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
@@ -40,3 +41,17 @@ def baseline(consortium, tmp_path_factory):
     outcome = run(consortium, out, tap=tap)
     outcome.save(out)
     return SimpleNamespace(out=out, results=outcome.results, model=outcome.model, wire=wire)
+
+
+@pytest.fixture(scope="session")
+def marked_data(consortium, tmp_path_factory):
+    """Three sites with the marker in every id and path."""
+    root = tmp_path_factory.mktemp(MARKER)
+    for name, source in zip("abc", sorted(consortium.iterdir()), strict=False):
+        (root / name).mkdir()
+        for path in source.glob("*.csv"):
+            edit(
+                shutil.copy(path, root / name),
+                lambda rows: rows.replace(r"^synthetic-", f"{MARKER}-", regex=True),
+            )
+    return root

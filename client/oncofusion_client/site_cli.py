@@ -145,6 +145,7 @@ def approve(
     decision = opened.known_decision(study)
     if decision.begun:
         raise OncoFusionError(f"{study} has already begun, and is {decision.verdict}.")
+    operator.require_allowed(opened, decision.spec)
     pairs = (item.partition("=") for item in peer or [])
     given = {name: read_fingerprint(digits) for name, _, digits in pairs}
     loaded = LiveData(opened).current()
@@ -235,6 +236,33 @@ def audit(
     rows = [(*key, len(found), f"{sum(found):,}") for key, found in sizes.items()]
     print_table(("Study", "Reply", "Count", "Bytes"), rows)
     typer.echo(f"The chain of {len(hashes):,} entries is intact. Its last hash is {hashes[-1]}")
+
+
+@site.command()
+def budget(
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Make the ledger anew, from the audit log.")
+    ] = False,
+    home: Home = HOME,
+) -> None:
+    """Show the privacy budget that this site has spent."""
+    from oncofusion.privacy.accounting import divergence, epsilon_of
+    from oncofusion_client.home.allowance import rebuild_ledger
+    from oncofusion_client.home.policy import PrivacyPolicy
+
+    opened = _open(home)
+    if rebuild:
+        rebuild_ledger(opened)
+    opened.check_ledger()
+    policy, spent = opened.settings().privacy or PrivacyPolicy(), dict(opened.ledger.spent())
+    spent["All together"] = sum(spent.values(), divergence([]))
+    rows = [(study, f"{epsilon_of(total, policy.delta):.3f}") for study, total in spent.items()]
+    print_table(("Study", f"Epsilon at delta {policy.delta:g}"), rows)
+    typer.echo(f"Lifetime cap: {policy.lifetime_epsilon or 'none'}")
+    if exact := [
+        item.spec.id for item in opened.decisions() if item.begun and not item.spec.plan.privacy
+    ]:
+        typer.echo(f"No epsilon covers these studies, which were not private: {', '.join(exact)}")
 
 
 @site.command()

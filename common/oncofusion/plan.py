@@ -1,7 +1,7 @@
 """The plan: everything that is decided about a study before it starts."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -35,9 +35,9 @@ class Optimisation(Settings):
     aggregation: Literal["scaffold", "fedavg"] = "scaffold"
     rounds: int = Field(40, ge=2, le=2000)
     local_steps: int = Field(8, ge=1, le=200)
-    members: int = Field(5, ge=2, le=20)
+    members: int = Field(5, ge=1, le=20)
     patience: int = Field(12, ge=1)
-    learning_rate: float = Field(0.005, gt=0, le=0.1)
+    learning_rate: float = Field(0.005, gt=0, le=10)
     weight_decay: float = Field(0.05, ge=0, le=10)
     origin_weight: float = Field(0.5, ge=0, le=10)
 
@@ -57,6 +57,31 @@ class Network(Settings):
         return self
 
 
+class Privacy(Settings):
+    epsilon: float = Field(8.0, ge=0.05, le=100)
+    delta: float = Field(1e-5, ge=1e-12, le=1e-3)
+    sample_rate: float = Field(0.5, ge=0.001, le=1)
+    clip_norm: float = Field(1.0, ge=1e-3, le=1e3)
+    cancer_types: list[str] = Field([], max_length=50)
+    stages: list[str] = Field([], max_length=10)
+
+    @field_validator("cancer_types", "stages")
+    @classmethod
+    def _distinct(cls, names: list[str]) -> list[str]:
+        if len({name.casefold() for name in names} - {""}) < len(names):
+            raise ValueError("a name is empty, or given twice.")
+        return names
+
+
+# Every weight and every ensemble member costs noise, so private models are small.
+_PRIVATE_DEFAULTS: dict[str, dict[str, float]] = {
+    "features": {"bins": 0},
+    "training": {"members": 1, "local_steps": 1, "learning_rate": 0.5},
+    "network": {"width": 8, "heads": 2, "input_dropout": 0.0, "modality_dropout": 0.0},
+}
+_PRIVATE_MODELS = ("oncofusion", "logistic")
+
+
 class Plan(Settings):
     validation: Literal["leave-one-site-out", "cross-validation"] = "leave-one-site-out"
     folds: int = Field(5, ge=2, le=20)
@@ -67,6 +92,39 @@ class Plan(Settings):
     features: Features = Features()
     training: Optimisation = Optimisation()
     network: Network = Network()
+    privacy: Privacy | None = None
+
+    @property
+    def required_privacy(self) -> Privacy:
+        if self.privacy is None:
+            raise ValueError("the plan has no [privacy] table")
+        return self.privacy
+
+    @model_validator(mode="before")
+    @classmethod
+    def _private_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("privacy") is None:
+            return given
+        return given | {
+            table: defaults | stated
+            for table, defaults in _PRIVATE_DEFAULTS.items()
+            if isinstance(stated := given.get(table, {}), dict)
+        }
+
+    @model_validator(mode="after")
+    def _coverable(self) -> Self:
+        if self.privacy is None:
+            if self.training.members < 2:
+                raise ValueError("training.members must be 2 or more, for out-of-fold scores.")
+        elif uncovered := [name for name in self.models if name not in _PRIVATE_MODELS]:
+            raise ValueError(
+                f"[privacy] covers only {some(_PRIVATE_MODELS)}, not {some(uncovered)}."
+            )
+        elif self.training.local_steps != 1:
+            raise ValueError(
+                "under [privacy], each round is one step: remove training.local_steps."
+            )
+        return self
 
     @field_validator("models")
     @classmethod

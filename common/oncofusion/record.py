@@ -38,10 +38,14 @@ Integers = Annotated[Array, _array_of(np.int32), _AS_IS]
 Words = Annotated[Array, _array_of(np.uint32), _AS_IS]
 
 
+class ShapeError(ValueError):
+    pass
+
+
 def require_shapes(shape: tuple[int, ...], **arrays: Array) -> None:
     for name, array in arrays.items():
         if array.shape != shape:
-            raise ValueError(f"{name} has shape {array.shape}, not {shape}")
+            raise ShapeError(f"{name} has shape {array.shape}, not {shape}")
 
 
 def to_bytes(record: BaseModel) -> bytes:

@@ -165,6 +165,26 @@ def start(
 
 
 @study.command()
+def budget(
+    plan: Annotated[Path, typer.Argument(help="A plan with a [privacy] table.")],
+    sites: Annotated[
+        int | None, typer.Option(min=1, max=200, help="Training sites. Default: all enrolled.")
+    ] = None,
+    home: Home = HOME,
+) -> None:
+    """Show how a private plan would split each site's budget, and the noise that results."""
+    from oncofusion.plan import read_plan
+    from oncofusion_server.private.preview import print_budget
+
+    settings = read_plan(plan)
+    if settings.privacy is None:
+        raise OncoFusionError(f"{plan}: no [privacy] table, so there is no budget to split.")
+    if sites is None:
+        sites = len(_open(home).members().keys.keys() - settings.external_sites)
+    print_budget(settings, sites)
+
+
+@study.command()
 def status(
     name: Study,
     wait: Annotated[

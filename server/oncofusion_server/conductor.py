@@ -71,14 +71,14 @@ class Conductor:
         shutil.rmtree(checkpoints)  # the sites' summaries are no longer needed
         self._note(state="finished", awaited=[], seconds_left=None)
 
-    def _on_stage(self, stage: str, done: int) -> None:
+    def _on_stage(self, stage: str, done: int = 0, rounds: int = 0) -> None:
         left = None
         if stage == "training":
             starts = self._round_starts = [*self._round_starts[-9:], time.monotonic()]
             if len(starts) > 1:
                 pace = statistics.median(later - earlier for earlier, later in pairwise(starts))
-                left = pace * (self._order.spec.plan.training.rounds - done)
-        self._note(stage=stage, rounds_done=done, seconds_left=left)
+                left = pace * (rounds - done)
+        self._note(stage=stage, rounds_done=done, rounds=rounds, seconds_left=left)
 
     def _on_wait(self, sites: Collection[str]) -> None:
         self._note(awaited=sorted(sites))

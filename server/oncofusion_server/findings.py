@@ -7,6 +7,10 @@ from oncofusion.record import Record
 
 _MOST_MARKERS = 100
 _MESSAGES = {
+    "noised": (
+        "Every count and figure comes from noised tables, and the intervals include that noise. "
+        "Thresholds come from a fitted curve, so check the specificity that they reached."
+    ),
     "common_limits": (
         "Each {modality} marker has one detection limit for all samples: the strictest among the "
         "training sites, or the plan's. Limits that differ between assay runs can reveal the label."

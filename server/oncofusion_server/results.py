@@ -43,7 +43,6 @@ class TrainingRecord(Record):
     held_out_site: str | None
     held_out_part: int | None
     losses: list[float]
-    best_round: int
     out_of_fold_auroc: float  # at the training sites: the figure to tune settings by
     calibration: Calibration
     weights_sha256: str
@@ -62,4 +61,4 @@ class Results(Record):
     sites: dict[str, Census]
     models: dict[str, ModelResults]
     findings: list[Finding]
-    privacy: dict[str, dict[str, float | None]]
+    privacy: dict[str, dict[str, float | None]]  # each site's epsilon and delta

@@ -1,27 +1,36 @@
 """A study from top to bottom."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from oncofusion import __version__
 from oncofusion.folds import FINAL, Fold
 from oncofusion.models.folder import ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
+from oncofusion.privacy.budget import spent_epsilon
+from oncofusion.spec import StudySpec
+from oncofusion.stats.calibration import calibrate
+from oncofusion.stats.roc import area_under_roc
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.home.studies import APPROVAL
+from oncofusion_server.private.agree import agree_privately
+from oncofusion_server.private.calibrate import private_scores
+from oncofusion_server.private.evaluate import evaluate_privately
 from oncofusion_server.pseudonyms import under_pseudonyms
 from oncofusion_server.results import ModelResults, Results, TrainingRecord
 from oncofusion_server.stages.agree import agree_recipes
-from oncofusion_server.stages.calibrate import calibrate_runs
-from oncofusion_server.stages.describe import describe_sites
+from oncofusion_server.stages.calibrate import out_of_fold_scores
 from oncofusion_server.stages.evaluate import evaluate
 from oncofusion_server.stages.propose import propose
 from oncofusion_server.stages.train import Run, train
 
-Watcher = Callable[[str, int], None]  # the stage, and the rounds done
+
+class Watcher(Protocol):
+    def __call__(self, stage: str, done: int = 0, rounds: int = 0) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -39,23 +48,32 @@ class Outcome:
 
 def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -> Outcome:
     spec, findings = consortium.spec, Findings()
-    watch(APPROVAL, 0)
+    private = spec.plan.privacy is not None
+    watch(APPROVAL)
     consents = propose(consortium)
-    watch("describing the sites", 0)
-    descriptions = describe_sites(consortium, consents, findings)
-    watch("agreeing the preprocessing", 0)
-    recipes = agree_recipes(consortium, descriptions, findings)
-    runs = train(consortium, recipes, lambda done: watch("training", done))
-    watch("calibrating", spec.plan.training.rounds)
-    predictors, inner_aurocs = calibrate_runs(consortium, runs, findings)
-    watch("evaluating", spec.plan.training.rounds)
-    internal, external = evaluate(consortium, predictors)
+    watch("agreeing the preprocessing")
+    censuses, recipes = (agree_privately if private else agree_recipes)(
+        consortium, consents, findings
+    )
+    runs = train(consortium, recipes, partial(watch, "training"))
+    watch("calibrating")
+    scores = (
+        private_scores(consortium, runs)
+        if private
+        else out_of_fold_scores(consortium, runs, findings)
+    )
+    predictors = {
+        name: Predictor(weights=run.weights, calibration=calibrate(*scores[name]))
+        for name, run in runs.items()
+    }
+    watch("evaluating")
+    internal, external = (evaluate_privately if private else evaluate)(consortium, predictors)
 
     models, released = {}, {}
     for model in spec.plan.models:
         folds = {name: item.fold for name, item in spec.trainings.items() if item.model == model}
         records = [
-            _record(fold, runs[name], predictors[name], inner_aurocs[name])
+            _record(fold, runs[name], predictors[name], area_under_roc(*scores[name]))
             for name, fold in folds.items()
         ]
         models[model] = ModelResults(
@@ -63,14 +81,19 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
         )
         released[model] = next(predictors[name] for name in folds if folds[name].name == FINAL)
         _note_missed_specificity(model, models[model], findings)
+    for site, census in censuses.items():
+        if not (census.cancers and census.controls):
+            findings.add("one_class_site", sites=[site])
+    if private:
+        findings.add("noised")
     results = Results(
         oncofusion_version=__version__,
         synthetic=synthetic,
         plan=spec.plan,
-        sites={name: site.census for name, site in descriptions.items()},
+        sites=censuses,
         models=models,
         findings=findings.listed(),
-        privacy={site: {"epsilon": None} for site in descriptions},
+        privacy={site: _spent(spec, site) for site in spec.sites},
     )
     results = under_pseudonyms(
         results, {site: consents[site].pseudonym or site for site in consents}
@@ -81,13 +104,18 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
     return Outcome(results, model_folder)
 
 
+def _spent(spec: StudySpec, site: str) -> dict[str, float | None]:
+    if privacy := spec.plan.privacy:
+        return {"epsilon": spent_epsilon(spec, site), "delta": privacy.delta}
+    return {"epsilon": None, "delta": None}
+
+
 def _record(fold: Fold, run: Run, predictor: Predictor, inner_auroc: float) -> TrainingRecord:
     holds_out_site = fold.held_part is None and fold.name != FINAL
     return TrainingRecord(
         held_out_site=fold.test_sites[0] if holds_out_site else None,
         held_out_part=None if fold.held_part is None else fold.held_part + 1,
         losses=run.losses,
-        best_round=run.best_round,
         out_of_fold_auroc=inner_auroc,
         calibration=predictor.calibration,
         weights_sha256=hashlib.sha256(predictor.weights.data).hexdigest(),

@@ -21,7 +21,7 @@ from stock import stock_flower
 PLAN = """
 models = ["oncofusion"]
 training = {rounds = 30, patience = 30, local_steps = 1, members = 2, aggregation = "fedavg"}
-network = {width = 40}
+network = {width = 52}
 """
 
 

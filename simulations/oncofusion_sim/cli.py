@@ -37,7 +37,7 @@ def simulate(
         if sites is None:
             sites = staging / "synthetic-data"
             write_consortium(sites, settings.seed)
-        with progress_bar(settings.training.rounds) as watch:
+        with progress_bar() as watch:
             outcome = simulate(site_folders(sites), settings, staging, watch)
         outcome.save(staging)
     print_summary(outcome.results)

@@ -40,7 +40,7 @@ def simulate(
     sites: Mapping[str, Path],
     plan: Plan,
     out: Path,
-    watch: Watcher = lambda stage, done: None,
+    watch: Watcher = lambda stage, done=0, rounds=0: None,
     tap: Callable[[str, Courier], Courier] = lambda site, courier: courier,
 ) -> Outcome:
     """Each site's private files go to `out/sites`. `tap` can observe a site's wire."""

@@ -8,6 +8,7 @@ from oncofusion.security.identity import Identity
 from oncofusion.spec import StudySpec
 from oncofusion.stored import Shelf
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.release.ledger import Ledger
 
 
 class SimulatedSite:
@@ -19,6 +20,8 @@ class SimulatedSite:
         self.name, self._cohort, self._private = name, cohort, private
         self.identity = Identity()
         self.audit = AuditLog(private / "audit.jsonl", durable=False)
+        self.ledger = Ledger(private / "ledger.sqlite", durable=False)
+        self.ledger.create()
 
     def cohort(self) -> Cohort:
         return self._cohort

@@ -37,7 +37,7 @@ class Hosted:
 @contextmanager
 def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str, Hosted]]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "oncofusion.models.gradient"])
+    context.set_forkserver_preload([__name__, "oncofusion.models.training.averaging"])
     # Otherwise glibc returns every round's buffers to the system, and faults them in again.
     os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
     os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))

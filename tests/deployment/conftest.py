@@ -3,23 +3,9 @@ import shutil
 import pytest
 
 from deployment.support import MARKER, PLAN
-from helpers import edit, run
+from helpers import run
 from loopback import LoopbackConsortium
 from oncofusion.plan import read_plan
-
-
-@pytest.fixture(scope="session")
-def marked_data(consortium, tmp_path_factory):
-    """Three sites with the marker in every id and path."""
-    root = tmp_path_factory.mktemp(MARKER)
-    for name, source in zip("abc", sorted(consortium.iterdir()), strict=False):
-        (root / name).mkdir()
-        for path in source.glob("*.csv"):
-            edit(
-                shutil.copy(path, root / name),
-                lambda rows: rows.replace(r"^synthetic-", f"{MARKER}-", regex=True),
-            )
-    return root
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,10 @@
 """What a hospital refuses a coordinator who departs from the protocol, and the reverse."""
 
-from concurrent.futures import Future
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from helpers import quick_plan
+from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
 from oncofusion.messages.replies import Reason
 from oncofusion.messages.requests import Describe, Propose, Train
@@ -15,71 +13,21 @@ from oncofusion.record import to_bytes
 from oncofusion.security.identity import Identity, fingerprint
 from oncofusion.security.secure_sum import new_secret, signed_key
 from oncofusion.spec import StudySpec
-from oncofusion_client.app import client_app
 from oncofusion_client.home import operator
-from oncofusion_client.home.home import SeenNames, SiteHome
-from oncofusion_client.home.hospital import Hospital
+from oncofusion_client.home.home import SeenNames
 from oncofusion_client.home.live_data import LiveData
-from oncofusion_client.release.gate import Gate
-from oncofusion_client.work.cores import core_pool
-from oncofusion_server.consortium import Consortium
-from oncofusion_server.study import run_study
-from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
 
 PLAN = quick_plan(models=["logistic"], training={"rounds": 3})
-CORES = core_pool(1)
 
 
 @pytest.fixture
 def homes(marked_data, tmp_path):
-    return {name: SiteHome.create(tmp_path / name, name, marked_data / name) for name in "abc"}
+    return make_homes(marked_data, tmp_path)
 
 
 @pytest.fixture
 def spec(homes):
-    keys = {name: home.identity().public for name, home in homes.items()}
-    return StudySpec(id="s", plan=PLAN, sites=keys)
-
-
-def answer(home, content):
-    """Through a new gate each time, as after a restart."""
-    return Gate(Hospital(home), CORES).answer(content)
-
-
-def ask(home, spec, request):
-    return read_reply(answer(home, seal(spec, request)))
-
-
-def propose(home, spec):
-    return ask(home, spec, Propose(spec=spec))
-
-
-def approve_all(homes, spec):
-    for home in homes.values():
-        assert propose(home, spec).reason is Reason.WAITING
-        operator.pin_peers(home, spec, lambda *_: True)
-        operator.approve(home, spec, LiveData(home).current())
-    return {name: propose(home, spec).mask_key for name, home in homes.items()}
-
-
-def conduct(homes, spec, at_a=answer):
-    """Run the study. `at_a` stands between the coordinator and site a."""
-
-    def courier(name):
-        respond = at_a if name == "a" else answer
-        app = client_app(lambda _: SimpleNamespace(answer=lambda sent: respond(homes[name], sent)))
-
-        def carry(content):
-            reply = Future()
-            reply.set_result(deliver(app, content))
-            set_identity(1, 1)
-            return reply
-
-        return carry
-
-    nodes = {name: node for node, name in enumerate(homes, start=2)}
-    grid = InProcessGrid({nodes[name]: courier(name) for name in homes})
-    return run_study(Consortium(grid, spec, nodes), lambda *_: None).results
+    return spec_of(homes, PLAN)
 
 
 def test_an_unapproved_or_altered_plan(homes, spec):
@@ -142,7 +90,7 @@ def test_each_step_is_answered_once_and_bad_requests_do_no_harm(homes, spec):
         attempts = [*earlier, content[:-5], seal(fewer, Propose(spec=fewer)), seal(fewer, request)]
         attempts.append(seal(spec, Describe(mask_keys={name: keys[name] for name in "ab"})))
         if isinstance(request, Train):
-            for change, index in ((1, request.round), (np.nan, request.round + 1), (0, 3)):
+            for change, index in ((1, request.round), (np.nan, request.round + 1), (0, 4)):
                 moved = {name: vector + change for name, vector in request.broadcasts.items()}
                 envelope = read_envelope(content)
                 other = request.model_copy(update={"broadcasts": moved, "round": index})

@@ -27,7 +27,7 @@ def test_an_absent_modality_has_no_influence(trained):
     absent = replace(inputs, scores=scores)
     before = model.score(weights, absent)
 
-    layers = model.layers(torch.tensor(weights))
+    layers = model.network.layers(torch.tensor(weights))
     for name, weight in layers.weight.items():
         if name.endswith(" 0"):
             weight.normal_(0, 3)
@@ -50,7 +50,7 @@ def test_a_sample_is_scored_alone(trained):
 def test_origins_that_sex_rules_out_get_no_probability(trained):
     model, weights, inputs, cohort = trained
     origin = model.score(weights, inputs).origin
-    ovary, male = model.recipe.origins.index("Ovary"), cohort.measurements.sex == "male"
+    ovary, male = model.network.recipe.origins.index("Ovary"), cohort.measurements.sex == "male"
     assert (origin[:, male, ovary] == 0).all()
     assert (origin[:, ~male, ovary] > 0).all()
     np.testing.assert_allclose(origin.sum(axis=2), 1, atol=1e-5)
@@ -58,6 +58,7 @@ def test_origins_that_sex_rules_out_get_no_probability(trained):
 
 def test_the_stacked_gradient_matches_autograd(trained):
     model, weights, inputs, cohort = trained
+    model = model.network
     rows = np.arange(16 * model.members).reshape(model.members, 16)
     batch = Table(model.recipe, inputs, model.encode(inputs)).for_scoring(rows)
     targets = torch.tensor(cohort.cancer[rows], dtype=torch.float32), torch.zeros(rows.shape).long()

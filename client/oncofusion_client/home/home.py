@@ -14,6 +14,7 @@ from oncofusion.spec import StudySpec, checked_name
 from oncofusion.storage import make_home, write_atomically
 from oncofusion.stored import Stored
 from oncofusion_client.home.policy import SiteSettings, first_settings
+from oncofusion_client.release.ledger import Ledger
 
 Verdict = Literal["waiting", "approved", "declined", "withdrawn"]
 
@@ -48,6 +49,7 @@ class SiteHome:
             )
         self.folder = folder
         self.audit = AuditLog(folder / "audit.jsonl")
+        self.ledger = Ledger(folder / "ledger.sqlite")
         self.lock = FileLock(folder / ".state.lock")
         self.key_file, self.card_file = folder / "identity.pem", folder / "site-card.json"
         self.invitation_file = folder / "invitation.json"
@@ -60,6 +62,7 @@ class SiteHome:
         make_home(folder)
         write_atomically(folder / "settings.toml", settings)
         home = cls(folder)
+        home.ledger.create()
         home.make_key()
         return home
 
@@ -68,6 +71,11 @@ class SiteHome:
         write_atomically(self.key_file, identity.to_pem())
         SiteCard(name=self.settings().name, public_key=identity.public).save(self.card_file)
         self.audit.record("key", fingerprint=fingerprint(identity.public))
+
+    def check_ledger(self) -> None:
+        self.ledger.require(
+            entry["release"] for entry in self.audit.entries() if "charges" in entry
+        )
 
     def settings(self) -> SiteSettings:
         return read_settings(self.folder / "settings.toml", SiteSettings)

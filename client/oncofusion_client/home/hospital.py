@@ -10,6 +10,7 @@ from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
 from oncofusion.stored import Shelf
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import Decision, SeenNames, SiteHome
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
@@ -24,6 +25,8 @@ class Hospital:
     def __init__(self, home: SiteHome) -> None:
         self._home, self._data = home, LiveData(home)
         self.name, self.identity, self.audit = home.settings().name, home.identity(), home.audit
+        self.ledger = home.ledger
+        home.check_ledger()
 
     @property
     def pseudonym(self) -> str | None:
@@ -34,21 +37,24 @@ class Hospital:
 
     def consider(self, spec: StudySpec, begun: bool) -> None:
         home, decision = self._home, self._home.decision(spec.id)
-        self._require_policy(spec)
         if decision is None or spec.attempt > decision.spec.attempt:
             self._require_well_formed(spec)
             decision = home.decide(Decision(spec=spec), "proposed")
+        self._require_policy(spec)
         require_in_plan(decision.spec == spec, f"The plan or the sites of {spec.id} were altered.")
         self.explain_unknown(spec.id)
         require_in_plan(begun or not decision.begun, f"The state of {spec.id} is lost or purged.")
         if decision.verdict == "approved" and not decision.begun and self._data_differ(decision):
             decision = home.decide(decision, "approval lapsed", verdict="waiting")
         if decision.verdict == "waiting":
+            if shortfall := overdraft(home, spec):
+                raise RefusedError(Reason.BUDGET, shortfall)
             if not self._standing_approval_covers(spec):
                 raise RefusedError(
                     Reason.WAITING, f"A study waits for you: oncofusion site approve {spec.id}"
                 )
             digest = self._data.current().digest
+            reserve(home, spec)
             home.decide(
                 decision,
                 "approved by policy",
@@ -65,6 +71,7 @@ class Hospital:
             f"This attempt at {spec.id} is not the approved one.",
         )
         self._require_policy(spec)
+        self.ledger.require([])
         if unpinned := self._unpinned(spec):
             raise RefusedError(Reason.PEER_KEY, f"The key of {unpinned[0]} is not the pinned one.")
         if self._data_differ(decision):

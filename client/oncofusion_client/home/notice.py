@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from oncofusion.errors import some
 from oncofusion.plan import Plan
+from oncofusion.privacy.words import guarantee
 from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
 from oncofusion_client.home.home import SiteHome
@@ -74,6 +75,11 @@ def _sites(spec: StudySpec, site: str, pins: dict[str, str]) -> Iterator[str]:
 
 def _releases(spec: StudySpec, site: str) -> Iterator[str]:
     size = spec.plan.minimum_group_size
+    if spec.plan.privacy:
+        yield "Counts of patients, values and scores, and gradients: all with noise added here."
+        yield "The names of your columns, without noise. By approving, you declare them public."
+        yield "Never a row, an id, a patient's own score, a file path or the text of an error."
+        return
     yield f"Counts of patients by diagnosis, type and stage, for groups of {size} or more."
     yield "The detection limits of your assays."
     if site not in spec.plan.external_sites:
@@ -84,6 +90,10 @@ def _releases(spec: StudySpec, site: str) -> Iterator[str]:
 
 
 def _risks(spec: StudySpec, site: str) -> Iterator[str]:
+    if privacy := spec.plan.privacy:
+        yield guarantee(privacy.epsilon, privacy.delta)
+        yield "Each further study of these patients adds to that: see `oncofusion site budget`."
+        return
     if unmasked := spec.unmasked_folds(site):
         yield f"NOT MASKED: you train {some(unmasked)} alone, so the coordinator sees your updates."
     if any(

@@ -8,6 +8,7 @@ from oncofusion.errors import OncoFusionError, some
 from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.cohort import read_cohort
+from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import SeenNames, SiteHome
 from oncofusion_client.home.live_data import Loaded
 
@@ -30,12 +31,22 @@ def pin_peers(home: SiteHome, spec: StudySpec, confirmed: Callable[[str, str], b
         home.pin(name, peers[name])
 
 
+def require_allowed(home: SiteHome, spec: StudySpec) -> None:
+    home.check_ledger()
+    if objection := home.settings().objection(spec):
+        raise OncoFusionError(f"{spec.id} cannot be approved: {objection}.")
+    if shortfall := overdraft(home, spec):
+        raise OncoFusionError(shortfall)
+
+
 def approve(home: SiteHome, spec: StudySpec, loaded: Loaded) -> None:
     """Approves `spec` and `loaded` as they were shown, whatever has happened since."""
     with home.lock:
         decision = home.known_decision(spec.id)
         if decision.spec != spec or decision.begun:
             raise OncoFusionError(f"{spec.id} changed while you were reading. Look at it again.")
+        require_allowed(home, spec)
+        reserve(home, spec)
         home.decide(decision, "approved", verdict="approved", data_digest=loaded.digest)
         SeenNames(digest=loaded.names_digest()).save(home.seen_names_file)
 
@@ -47,6 +58,7 @@ def leave(home: SiteHome, study: str) -> str:
         verdict = "withdrawn" if decision.begun else "declined"
         if decision.verdict != verdict:
             home.decide(decision, verdict, verdict=verdict)
+        home.ledger.reserve(study, [])
         return verdict
 
 

@@ -13,6 +13,12 @@ _OPTIONS = """
 # A plan that would describe smaller groups of patients is refused.
 minimum_group_size = 5
 
+# With this table, a study without differential privacy is refused.
+# [privacy]
+# lifetime_epsilon = 16.0   # over all studies; leave it out for no cap
+# max_study_epsilon = 10.0
+# delta = 1e-5
+
 # With this table, a study within its limits is approved without asking. Every other site's key
 # must be pinned, and you must have seen the names in the data.
 # [standing_approval]
@@ -40,11 +46,18 @@ class StandingApproval(Settings):
         )
 
 
+class PrivacyPolicy(Settings):
+    lifetime_epsilon: float | None = Field(None, gt=0)
+    max_study_epsilon: float = Field(10.0, gt=0)
+    delta: float = Field(1e-5, gt=0, lt=1)
+
+
 class SiteSettings(Settings):
     name: str = Field(pattern=NAME)
     data: str
     pseudonym: str | None = Field(None, pattern=NAME)
     minimum_group_size: int = Field(5, ge=3)
+    privacy: PrivacyPolicy | None = None
     standing_approval: StandingApproval | None = None
 
     def objection(self, spec: StudySpec) -> str | None:
@@ -52,6 +65,14 @@ class SiteSettings(Settings):
             return (
                 f"it would describe groups of {spec.plan.minimum_group_size} patients, and this "
                 f"site's minimum_group_size is {self.minimum_group_size}"
+            )
+        asked, allowed = spec.plan.privacy, self.privacy
+        if allowed and not (
+            asked and asked.epsilon <= allowed.max_study_epsilon and asked.delta <= allowed.delta
+        ):
+            return (
+                "this site requires differential privacy, with an epsilon of at most "
+                f"{allowed.max_study_epsilon:g} and a delta of at most {allowed.delta:g}"
             )
         return None
 

@@ -53,8 +53,9 @@ class Gate:
         except Exception:
             log.exception("%s could not answer", self._site.name)
             release = _refusal(Reason.INTERNAL)
-        if study and release.kind in ("refusal", "placements") and self._site.has_storage:
-            self._sessions.pop(study, None)  # frees its memory; the journal can bring it back
+        session = self._sessions.get(study or "")
+        if session and self._site.has_storage and (session.finished or release.kind == "refusal"):
+            del self._sessions[session.spec.id]  # frees its memory; the journal can bring it back
         self._site.audit.record(
             "release",
             study=study,
@@ -85,7 +86,9 @@ class Gate:
         if isinstance(request, requests.Propose):
             key = signed_key(session.mask_secret, site.name, session.spec, site.identity)
             consent = Consent(site=site.name, mask_key=key, pseudonym=site.pseudonym)
-            return Release.of(consent, plan_sha256=session.spec.digest.hex())
+            return Release(
+                consent.kind, to_bytes(consent), {"plan_sha256": session.spec.digest.hex()}
+            )
         return session.answer(request, digest)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +11,14 @@ from typing import Self
 from oncofusion.messages import replies, requests
 from oncofusion.messages.replies import Reason, Reply
 from oncofusion.models.protocol import Memory
+from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.security.secure_sum import MaskKey, Masks, new_secret, public_part
 from oncofusion.spec import StudySpec
-from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.site import Site
-from oncofusion_client.work.local_study import LocalStudy
+from oncofusion_client.release.summaries import GroupSummaries, NoisedSummaries
 
-_STEPS = ("propose", "describe", "contrast", "prepare", "train", "calibrate", "evaluate", "place")
 _TRAINING_STEPS = ("contrast", "train", "calibrate")
 
 
@@ -27,10 +27,6 @@ class Release:
     kind: str
     content: bytes
     details: dict[str, object]  # for the audit log
-
-    @classmethod
-    def of(cls, reply: Reply, **details: object) -> Self:
-        return cls(reply.kind, to_bytes(reply), details)
 
 
 class Journal(Record):
@@ -44,6 +40,8 @@ class Journal(Record):
     request_digest: str = ""
     reply_kind: str = ""
     reply: bytes = b""
+    release: str = ""  # names the reply in the ledger
+    charges: list[Charge] = []
     memories: dict[str, dict[str, Floats]] = {}  # of each running training
 
 
@@ -55,96 +53,125 @@ class Session:
 
     @classmethod
     def begin(cls, site: Site, spec: StudySpec, cores: Executor) -> Self:
-        journal = Journal(spec=spec, mask_secret=new_secret())
-        site.shelf(spec.id).put("journal", journal)
-        return cls(site, journal, cores)
+        session = cls(site, Journal(spec=spec, mask_secret=new_secret()), cores)
+        session._summaries  # noqa: B018 - data that do not fit the plan fail before any site spends
+        session._shelf.put("journal", session._journal)
+        return session
 
     @classmethod
     def resume(cls, site: Site, study: str, cores: Executor) -> Self | None:
         journal = site.shelf(study).get("journal", Journal)
         return cls(site, journal, cores) if journal else None
 
+    @property
+    def finished(self) -> bool:
+        return self._journal.step == self._steps[-1]
+
     def answer(self, request: requests.Request, digest: str) -> Release:
+        repeat = digest == self._journal.request_digest
+        if not repeat:
+            self._advance(request, digest)
         journal = self._journal
-        if digest == journal.request_digest:
-            return Release(journal.reply_kind, journal.reply, {"repeat": True})
+        details: dict[str, object] = {"repeat": True} if repeat else {}
+        if journal.step == "train":
+            details["round"] = journal.round + 1
+        if journal.charges:
+            # After the journal, so that a crash here resends this very reply, and charges it then.
+            self._site.ledger.charge(journal.release, self.spec.id, journal.charges)
+            charges = [charge.model_dump() for charge in journal.charges]
+            details |= {"release": journal.release, "charges": charges}
+        return Release(journal.reply_kind, journal.reply, details)
+
+    def _advance(self, request: requests.Request, digest: str) -> None:
         index = request.round if isinstance(request, requests.Train) else 0
         require_in_plan(
             self._comes_next(request.kind, index),
             f"A {request.kind} request repeats a step, skips one, or exceeds the plan.",
         )
-        changes: dict[str, object] = {"memories": {}}
+        changes: dict[str, object] = {"memories": {}, "step": request.kind, "round": index}
         reply = self._work(request, changes)
-        minimum = self.spec.plan.minimum_group_size
-        if min(group_sizes(reply), default=minimum) < minimum:
-            raise RefusedError(Reason.SMALL_GROUP, f"A {reply.kind} was held back.")
-        release = Release.of(reply, **({"round": index + 1} if request.kind == "train" else {}))
-        changes |= {"step": request.kind, "round": index, "request_digest": digest}
-        journal = journal.model_copy(
-            update=changes | {"reply_kind": reply.kind, "reply": release.content}
-        )
+        if charges := self._summaries.clear(reply):
+            self._require_within_plan(charges)
+        changes |= {"request_digest": digest, "reply_kind": reply.kind, "reply": to_bytes(reply)}
+        changes |= {"release": secrets.token_hex(16), "charges": charges}
+        journal = self._journal.model_copy(update=changes)
         self._shelf.put("journal", journal)
         self._journal = journal
-        return release
+
+    def _require_within_plan(self, charges: list[Charge]) -> None:
+        """The order of steps ensures this, unless the journal was restored from a backup."""
+        privacy = self.spec.plan.required_privacy
+        total = self._site.ledger.spent()[self.spec.id] + divergence(charges)
+        if epsilon_of(total, privacy.delta) > privacy.epsilon + 1e-9:
+            raise RefusedError(Reason.BUDGET, f"{self.spec.id} would spend more than its epsilon.")
+
+    @property
+    def _regime(self) -> type[GroupSummaries | NoisedSummaries]:
+        return NoisedSummaries if self.spec.plan.privacy else GroupSummaries
+
+    @cached_property
+    def _steps(self) -> list[str]:
+        trains = self._site.name not in self.spec.plan.external_sites
+        return [
+            "propose",
+            *(step for step in self._regime.steps if trains or step not in _TRAINING_STEPS),
+        ]
 
     def _comes_next(self, kind: str, index: int) -> bool:
-        journal, plan = self._journal, self.spec.plan
+        journal, steps = self._journal, self._steps
         if index:
-            return (journal.step, journal.round) == (
-                kind,
-                index - 1,
-            ) and index < plan.training.rounds
-        trains = self._site.name not in plan.external_sites
-        steps = [step for step in _STEPS if trains or step not in _TRAINING_STEPS]
+            return (journal.step, journal.round) == (kind, index - 1)
         return kind in steps and steps.index(kind) == steps.index(journal.step) + 1
 
     def _work(self, request: requests.Request, changes: dict[str, object]) -> Reply:
-        study, spec = self._study, self.spec
+        summaries, spec = self._summaries, self.spec
         match request:
             case requests.Describe():
                 self._require_true_keys(request.mask_keys)
                 changes["mask_keys"] = request.mask_keys
-                return study.describe()
-            case requests.Contrast():
+                return summaries.describe()
+            case requests.Contrast() if isinstance(summaries, GroupSummaries):
                 return replies.Sums(
                     vectors={
                         fold: self._hide(vector, fold, [fold], to_bytes(request.drafts[fold]))
-                        for fold, vector in study.contrast(request).items()
+                        for fold, vector in summaries.contrast(request).items()
                     }
                 )
             case requests.Prepare():
-                study.prepare(request)
+                summaries.study.prepare(request)
                 self._shelf.put(request.kind, request)
                 return replies.Ready()
             case requests.Train():
                 memories: dict[str, Memory] = {}
                 vectors = {}
-                for name, (update, memory) in study.train(request, self._journal.memories).items():
+                for name, (update, memory) in summaries.train(
+                    request, self._journal.memories
+                ).items():
                     fold, asked = spec.trainings[name].fold.name, request.broadcasts[name].data
                     vectors[name] = self._hide(update, fold, [name, request.round], asked)
                     memories[name] = memory
                 changes["memories"] = memories
                 return replies.Sums(vectors=vectors)
             case requests.Calibrate():
-                return study.calibrate(request)
+                return summaries.calibrate(request)
             case requests.Evaluate():
-                study.predict(request)
+                summaries.study.predict(request)
                 self._shelf.put(request.kind, request)
-                study.write_predictions(self._site.predictions_file(spec.id))
-                return study.evaluation()
-            case requests.Place():
-                return study.place(request)
-        raise RefusedError(Reason.OUTSIDE_PLAN, "Not a step of a study.")
+                summaries.study.write_predictions(self._site.predictions_file(spec.id))
+                return summaries.evaluation()
+            case requests.Place() if isinstance(summaries, GroupSummaries):
+                return summaries.place(request)
+        raise RefusedError(Reason.OUTSIDE_PLAN, "Not a step of this study.")
 
     @cached_property
-    def _study(self) -> LocalStudy:
-        study = LocalStudy(self.spec, self._site.name, self._site.cohort(), self._cores)
-        done = _STEPS[: _STEPS.index(self._journal.step) + 1]
+    def _summaries(self) -> GroupSummaries | NoisedSummaries:
+        summaries = self._regime(self.spec, self._site.name, self._site.cohort(), self._cores)
+        done = self._steps[: self._steps.index(self._journal.step) + 1]
         if "prepare" in done and (prepare := self._shelf.get("prepare", requests.Prepare)):
-            study.prepare(prepare)
+            summaries.study.prepare(prepare)
         if "evaluate" in done and (evaluate := self._shelf.get("evaluate", requests.Evaluate)):
-            study.predict(evaluate)
-        return study
+            summaries.study.predict(evaluate)
+        return summaries
 
     def _require_true_keys(self, keys: dict[str, MaskKey]) -> None:
         require_in_plan(set(keys) == set(self.spec.sites), "Not the sites that were approved.")

@@ -9,6 +9,7 @@ from oncofusion.security.identity import Identity
 from oncofusion.spec import StudySpec
 from oncofusion.stored import Shelf
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.release.ledger import Ledger
 
 
 class Site(Protocol):
@@ -17,6 +18,7 @@ class Site(Protocol):
     name: str
     identity: Identity
     audit: AuditLog
+    ledger: Ledger
     has_storage: bool
 
     @property

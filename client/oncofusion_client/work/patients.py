@@ -10,37 +10,27 @@ from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.release.groups import REST, UNKNOWN, partition
 
 
-class Patients:
+class Dealt:
     """Arrays have an entry per sample, and all samples of a patient agree."""
 
     def __init__(self, cohort: Cohort, spec: StudySpec, site: str) -> None:
-        self.minimum = spec.plan.minimum_group_size
-        _, first, self.index = np.unique(cohort.patient_ids, return_index=True, return_inverse=True)
-        self.first_sample = np.isin(np.arange(len(cohort)), first)
+        ids, self.first, self.index, samples = np.unique(
+            cohort.patient_ids, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.first_sample = np.isin(np.arange(len(cohort)), self.first)
+        self.weight = 1 / samples[self.index]
         self.cancer = cohort.cancer
-        cancer = cohort.cancer[first]
-        self.reported = (np.bincount(cancer, minlength=2) >= self.minimum)[cohort.cancer]
-        if not self.reported.any():
-            raise OncoFusionError(
-                f"Site {site!r} needs at least {self.minimum} patients with cancer or "
-                f"{self.minimum} controls, which is the minimum group size."
-            )
-
-        levels = {"type": self._agreed(cohort.cancer_type), "stage": self._agreed(cohort.stage)}
-        order = np.lexsort((spec.random("deal", site).random(len(first)), levels["type"], cancer))
-        rank, parts = np.argsort(order), part_count(spec.plan)
+        self.cancer_type, self.stage = self.agreed(cohort.cancer_type), self.agreed(cohort.stage)
+        parts, members = part_count(spec.plan), spec.plan.training.members
+        if spec.plan.privacy:
+            # Even dealing would let one patient move the others, and so change more than a count.
+            rank = np.array([spec.random("deal", site, name).integers(2**31) for name in ids], int)
+        else:
+            keys = (self.cancer_type[self.first], self.cancer[self.first])
+            rank = np.argsort(np.lexsort((spec.random("deal", site).random(len(ids)), *keys)))
         self.part = (rank % parts)[self.index]
-        self.inner_fold = ((rank // parts + rank % parts) % spec.plan.training.members)[self.index]
-
-        grouped = (cancer == 1) & self.reported[first]
-        blocks = {name: np.full(len(first), UNKNOWN, object) for name in levels}
-        found = partition({name: level[grouped] for name, level in levels.items()}, self.minimum)
-        for name, block in found.items():
-            blocks[name][grouped] = block
-        self.blocks = {name: block[self.index] for name, block in blocks.items()}
-        self.cancer_type = levels["type"][self.index]
-        typed = self._typed(levels["type"], blocks["type"], spec.random("typed", site))
-        self.typed = typed[self.index]
+        # A lone member leaves nobody out.
+        self.inner_fold = ((rank // parts + rank % parts) % members - (members == 1))[self.index]
 
     def count(self, samples: Array) -> int:
         return len(np.unique(self.index[samples]))
@@ -51,13 +41,36 @@ class Patients:
     def held_out(self, fold: Fold) -> Array:
         return np.ones(len(self.part), bool) if fold.held_part is None else ~self.training(fold)
 
-    def _agreed(self, levels: Array) -> Array:
-        """Per patient. A patient whose samples name different levels has none."""
-        agreed = np.full(self.index.max() + 1, UNKNOWN, object)
+    def agreed(self, levels: Array) -> Array:
+        """A patient whose samples name different levels has none."""
+        agreed = np.full(len(self.first), UNKNOWN, object)
         known = levels != UNKNOWN
         agreed[self.index[known]] = levels[known]
         agreed[self.index[known & (agreed[self.index] != levels)]] = UNKNOWN
-        return agreed
+        return agreed[self.index]
+
+
+class Patients(Dealt):
+    """With the groups that the minimum group size allows."""
+
+    def __init__(self, cohort: Cohort, spec: StudySpec, site: str) -> None:
+        super().__init__(cohort, spec, site)
+        self.minimum, first = spec.plan.minimum_group_size, self.first
+        self.reported = (np.bincount(self.cancer[first], minlength=2) >= self.minimum)[self.cancer]
+        if not self.reported.any():
+            raise OncoFusionError(
+                f"Site {site!r} needs at least {self.minimum} patients with cancer or "
+                f"{self.minimum} controls, which is the minimum group size."
+            )
+        levels = {"type": self.cancer_type[first], "stage": self.stage[first]}
+        grouped = ((self.cancer == 1) & self.reported)[first]
+        blocks = {name: np.full(len(first), UNKNOWN, object) for name in levels}
+        found = partition({name: level[grouped] for name, level in levels.items()}, self.minimum)
+        for name, block in found.items():
+            blocks[name][grouped] = block
+        self.blocks = {name: block[self.index] for name, block in blocks.items()}
+        typed = self._typed(levels["type"], blocks["type"], spec.random("typed", site))
+        self.typed = typed[self.index]
 
     def _typed(self, types: Array, blocks: Array, rng: np.random.Generator) -> Array:
         """The patients on whom origins are judged: cancers of known type.

@@ -1,5 +1,6 @@
 """All that can leave a site. None stands for a group that is absent or withheld."""
 
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
@@ -112,6 +113,31 @@ class Placements(Record):
     models: dict[str, Placement]
 
 
+class NoisedAssay(Record):
+    markers: list[str]
+    quality: list[str]
+    counts: Floats  # a row for each marker, then for each quality measure; none if external
+
+
+class NoisedDescription(Record):
+    kind: Literal["noised description"] = "noised description"
+    patients: Floats  # controls, cancers
+    absent: Floats  # [modalities, 2]: the patients who lack each
+    assays: dict[str, NoisedAssay]
+
+
+class NoisedCounts(Record):
+    kind: Literal["noised counts"] = "noised counts"
+    tables: dict[str, dict[str, Floats]]  # by training or model, then by purpose
+
+    def fits(self, names: Iterable[str], shapes: Mapping[str, tuple[int, ...]]) -> bool:
+        found = {
+            name: {key: part.shape for key, part in own.items()}
+            for name, own in self.tables.items()
+        }
+        return found == dict.fromkeys(names, shapes)
+
+
 class Reason(StrEnum):
     """Why a site did not answer. The detail stays in the site's own log."""
 
@@ -119,6 +145,7 @@ class Reason(StrEnum):
     DECLINED = "its operator declined the study"
     WITHDRAWN = "it has withdrawn from the study"
     POLICY = "its policy does not allow this plan; its operator can say why"
+    BUDGET = "its privacy budget does not cover this; its operator can say what is left"
     PEER_KEY = "another site's key is not the one that it pinned"
     DATA_CHANGED = "its data have changed since the study began"
     MALFORMED = "the request was malformed or too large"
@@ -136,6 +163,15 @@ class Refusal(Record):
 
 
 Reply = Annotated[
-    Consent | Description | Sums | Ready | OutOfFold | Evaluation | Placements | Refusal,
+    Consent
+    | Description
+    | Sums
+    | Ready
+    | OutOfFold
+    | Evaluation
+    | Placements
+    | NoisedDescription
+    | NoisedCounts
+    | Refusal,
     Field(discriminator="kind"),
 ]

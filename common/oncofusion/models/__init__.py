@@ -17,4 +17,11 @@ def model_names() -> list[str]:
 
 
 def build_model(name: str, plan: "Plan", recipe: "Recipe") -> "Model":
-    return import_module(f"{catalogue.__name__}.{name}").MODEL(plan, recipe)
+    from oncofusion.models.network import Network  # torch is slow to import
+    from oncofusion.models.training.averaging import Averaged
+    from oncofusion.models.training.private import Private
+
+    model = import_module(f"{catalogue.__name__}.{name}").MODEL(plan, recipe)
+    if isinstance(model, Network):
+        return Private(model) if plan.privacy else Averaged(model)
+    return model

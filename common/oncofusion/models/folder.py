@@ -14,7 +14,7 @@ from oncofusion.features.recipe import Recipe
 from oncofusion.models import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
-from oncofusion.record import Array, Record, require_shapes
+from oncofusion.record import Array, Record
 
 FORMAT_VERSION = 1
 
@@ -30,8 +30,8 @@ class ReleasedModel(Record):
         if set(self.predictors) != set(self.plan.models):
             raise ValueError("its models are not those of its plan")
         for name, predictor in self.predictors.items():
-            size = build_model(name, self.plan, self.recipe).weights_size
-            require_shapes((size,), weights=predictor.weights)
+            if not build_model(name, self.plan, self.recipe).accepts(predictor.weights):
+                raise ValueError(f"the weights of {name} do not fit its plan")
         return self
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from oncofusion.features.recipe import Inputs
 from oncofusion.record import Array
 
-Memory = dict[str, Array]
+Memory = dict[str, Array]  # what a site keeps between rounds
+State = dict[str, Array]  # what the coordinator keeps
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,28 @@ class TrainingRows:
     origin: Array  # index into the recipe's origins, or -1
     patient: Array
     inner_fold: Array  # the ensemble member that never trains on this sample
+    share: float  # this site's, of the fold's patients
+
+    def sampler(self) -> "PatientSampler":
+        return PatientSampler(self.patient, self.inner_fold)
+
+
+class PatientSampler:
+    """Draws patients, then one sample of each, so that repeat samples add no weight."""
+
+    def __init__(self, patient: Array, inner_fold: Array) -> None:
+        self._by_patient = np.argsort(patient, kind="stable")
+        _, self._first, self._samples = np.unique(
+            patient[self._by_patient], return_index=True, return_counts=True
+        )
+        self.first_rows = self._by_patient[self._first]
+        self._inner_fold = inner_fold[self.first_rows]
+
+    def patients_of(self, member: int) -> Array:
+        return np.flatnonzero(self._inner_fold != member)
+
+    def rows_of(self, patients: Array, rng: np.random.Generator) -> Array:
+        return self._by_patient[self._first[patients] + rng.integers(self._samples[patients])]
 
 
 @dataclass(frozen=True)
@@ -36,25 +59,29 @@ class Learner(Protocol):
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> tuple[Array, Memory]:
-        """One round of local work: a vector to be averaged over sites, and what to remember."""
+        """One round of local work: a vector to be added over sites, and what to remember."""
 
 
 class Model(Protocol):
-    """An ensemble in which member m leaves out inner fold m. All state is in flat vectors."""
+    """An ensemble in which member m leaves out inner fold m. Messages are flat vectors."""
 
-    broadcast_size: int
-    update_size: int
-    weights_size: int
+    rounds: int  # at most
 
-    def start(self, rng: np.random.Generator) -> Array:
-        """The first broadcast."""
+    def start(self, rng: np.random.Generator) -> State: ...
+
+    def broadcast(self, state: State, round_index: int) -> Array | None:
+        """What the sites need for this round, or None once training is over."""
+
+    def update_size(self, state: State, round_index: int) -> int: ...
 
     def learner(self, rows: TrainingRows) -> Learner: ...
 
-    def combine(self, broadcast: Array, mean_update: Array) -> tuple[Array, float]:
-        """The next broadcast, and the out-of-fold loss of the one just sent."""
+    def combine(self, state: State, total: Array, round_index: int) -> State:
+        """A state may hold `losses`: the out-of-fold loss before each round."""
 
-    def weights(self, broadcast: Array) -> Array:
-        """The part of a broadcast that scoring needs."""
+    def weights(self, state: State) -> Array:
+        """All that scoring needs."""
+
+    def accepts(self, weights: Array) -> bool: ...
 
     def score(self, weights: Array, inputs: Inputs) -> Scores: ...

@@ -1,7 +1,7 @@
 """Random-effects summary of the sites' figures: logit scale, REML, Hartung-Knapp."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -23,8 +23,7 @@ class MetaEstimate(Estimate):
 
 def random_effects(figures: Sequence[Figure], proportions: bool = False) -> MetaEstimate | None:
     """None for fewer than two sites."""
-    count = len(figures)
-    if count < 2:
+    if len(figures) < 2:
         return None
     values, sizes = np.array([(figure.value, figure.effective_size) for figure in figures]).T
     if not values.any() or (values == 1).all():
@@ -34,7 +33,19 @@ def random_effects(figures: Sequence[Figure], proportions: bool = False) -> Meta
         effects, variances = _working_effects(values, sizes)
     else:
         effects, variances = np.array([figure.on_logit_scale() for figure in figures]).T
-    tau2 = _between_site_variance(effects, variances)
+    return _summarise(effects, variances, expit)
+
+
+def plain_random_effects(figures: Sequence[tuple[float, float]]) -> MetaEstimate | None:
+    """For values and variances with noise added, which can lie beyond 0 and 1."""
+    if len(figures) < 2:
+        return None
+    values, variances = np.array(figures).T
+    return _summarise(values, variances, lambda value: min(1.0, max(0.0, value)))
+
+
+def _summarise(effects: Array, variances: Array, back: Callable[[float], float]) -> MetaEstimate:
+    count, tau2 = len(effects), _between_site_variance(effects, variances)
     weights = 1 / (variances + tau2)
     centre = np.average(effects, weights=weights)
     dispersion = weights @ (effects - centre) ** 2 / (count - 1)
@@ -46,11 +57,11 @@ def random_effects(figures: Sequence[Figure], proportions: bool = False) -> Meta
     precision = 1 / variances
     typical = (count - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
     return MetaEstimate(
-        value=expit(centre),
-        low=expit(centre - reach),
-        high=expit(centre + reach),
-        prediction_low=expit(centre - prediction_reach),
-        prediction_high=expit(centre + prediction_reach),
+        value=back(centre),
+        low=back(centre - reach),
+        high=back(centre + reach),
+        prediction_low=back(centre - prediction_reach),
+        prediction_high=back(centre + prediction_reach),
         tau2=tau2,
         i2=tau2 / (tau2 + typical),
         sites=count,

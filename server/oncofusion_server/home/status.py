@@ -15,7 +15,7 @@ _RENEWAL_NOTICE = timedelta(days=30)
 
 
 def summary(study: Study) -> str:
-    status, rounds = study.status(), study.order().spec.plan.training.rounds
+    status = study.status()
     if status.state == "paused":
         return f"paused. {status.reason}"
     if status.state != "running":
@@ -24,7 +24,7 @@ def summary(study: Study) -> str:
         return status.stage
     left = status.seconds_left
     time_left = f", at most {timedelta(seconds=round(left))} left" if left else ""
-    return f"round {status.rounds_done + 1} of {rounds}{time_left}"
+    return f"round {status.rounds_done + 1} of {status.rounds}{time_left}"
 
 
 def print_status(study: Study) -> None:

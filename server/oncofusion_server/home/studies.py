@@ -32,6 +32,7 @@ class Status(Stored):
     state: Literal["queued", "running", "paused", "stopped", "finished", "purged"] = "queued"
     stage: str = APPROVAL
     rounds_done: int = 0
+    rounds: int = 0
     seconds_left: float | None = None
     awaited: list[str] = []
     reason: str = ""
@@ -86,6 +87,11 @@ class Study:
         """A new attempt, which every site must approve, with each site's present key."""
         with self.home.lock:
             spec = self.order().spec
+            if spec.plan.privacy and self.status().stage != APPROVAL:
+                raise OncoFusionError(
+                    f"{self.name} has spent some of its privacy budget, so starting it again would "
+                    "pass its epsilon. Start a new study, which the sites approve as such."
+                )
             if without and without not in spec.sites:
                 raise OncoFusionError(f"{without!r} is not a site of {self.name}.")
             external = [site for site in spec.plan.external_sites if site != without]

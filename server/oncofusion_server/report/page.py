@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from oncofusion.privacy.words import guarantee
 from oncofusion_server.report.figures import forest_figure, roc_figure
 from oncofusion_server.report.text import SYNTHETIC, headline, interval
 from oncofusion_server.results import METRICS, Results, Validation
@@ -29,6 +30,7 @@ def render_report(results: Results) -> str:
         results=results,
         headline=headline(results),
         synthetic=SYNTHETIC,
+        guarantee=(privacy := results.plan.privacy) and guarantee(privacy.epsilon, privacy.delta),
         metrics=METRICS,
         sections=sections,
         plan=results.plan.model_dump_json(indent=2),

@@ -20,19 +20,21 @@ _SHOWN = ("auroc", "sensitivity_99", "specificity_99", "origin_top1")
 
 
 @contextmanager
-def progress_bar(rounds: int) -> Iterator["Watcher"]:
+def progress_bar() -> Iterator["Watcher"]:
     columns = (TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), "left")
     console = Console(stderr=True)
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("Starting", total=rounds)
+        task = bar.add_task("Starting", total=None)
 
-        def watch(stage: str, done: int) -> None:
+        def watch(stage: str, done: int = 0, rounds: int = 0) -> None:
             if stage == APPROVAL:  # simulated sites need none
                 return
             text = f"Round {done + 1} of {rounds}" if stage == "training" else stage.capitalize()
-            bar.update(task, description=text, completed=done)
+            bar.update(task, description=text)
+            if rounds:
+                bar.update(task, completed=done, total=rounds)
             if not console.is_terminal and (stage != "training" or done % 10 == 0):
                 console.print(text)
 

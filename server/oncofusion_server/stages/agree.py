@@ -1,20 +1,22 @@
 """Each fold's recipe, from its training sites alone."""
 
 import re
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.contrast import ClassSums
+from oncofusion.features.contrast import ClassSums, ModalitySums
 from oncofusion.features.measurements import COVARIATES
 from oncofusion.features.recipe import QualityRule, Recipe
 from oncofusion.folds import Fold, part_count
-from oncofusion.messages.replies import AssaySummary, Description, Ready
+from oncofusion.messages.replies import AssaySummary, Census, Consent, Description, Ready
 from oncofusion.messages.requests import Contrast, Draft, Prepare
 from oncofusion.plan import Plan
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.stages.describe import Described, describe_sites
 from oncofusion_server.stages.points import Points
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
 from oncofusion_server.stages.selection import balance_and_select
@@ -25,12 +27,23 @@ _BETTER: dict[Literal["higher", "lower"], re.Pattern[str]] = {
 }
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a fold's training patients are known to be like."""
+
+    summaries: dict[str, list[AssaySummary]]  # by modality
+    parts: list[int]
+    patients: int
+    origins: list[str]
+
+
 def agree_recipes(
-    consortium: Consortium, descriptions: dict[str, Description], findings: Findings
-) -> dict[str, Recipe]:
-    spec = consortium.spec
+    consortium: Consortium, consents: dict[str, Consent], findings: Findings
+) -> tuple[dict[str, Census], dict[str, Recipe]]:
+    spec, sites = consortium.spec, describe_sites(consortium, consents)
     plan, folds = spec.plan, spec.folds
-    drafts = {name: _draft(plan, fold, descriptions, findings) for name, fold in folds.items()}
+    evidence = {name: _evidence(plan, fold, sites) for name, fold in folds.items()}
+    drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
     sums = {name: ClassSums(plan, draft.scalings) for name, draft in drafts.items()}
     totals = consortium.add(
         {
@@ -43,37 +56,51 @@ def agree_recipes(
     recipes = {}
     for name, fold in folds.items():
         sums[name].vector[:] = totals[name] * drafts[name].patients
-        recipes[name] = _recipe(plan, fold, drafts[name], sums[name], descriptions, findings)
-        _check_overlap(fold, recipes[name], descriptions, findings)
-    consortium.ask(
-        {
-            site: Prepare(
-                recipes={
-                    name: recipes[name]
-                    for name, fold in folds.items()
-                    if site in fold.training_sites + fold.test_sites
-                }
-            )
-            for site in spec.sites
+        recipes[name] = recipe_of(
+            plan, fold, evidence[name], drafts[name], sums[name].modalities, findings
+        )
+    adopt(consortium, recipes, sites, findings)
+    return {name: site.census for name, site in sites.items()}, recipes
+
+
+def adopt(
+    consortium: Consortium, recipes: dict[str, Recipe], sites: Described, findings: Findings
+) -> None:
+    folds = consortium.spec.folds
+    for name, fold in folds.items():
+        _check_overlap(fold, recipes[name], sites, findings)
+    requests = {
+        site: Prepare(
+            recipes={
+                name: recipes[name]
+                for name, fold in folds.items()
+                if site in fold.training_sites + fold.test_sites
+            }
+        )
+        for site in sites
+    }
+    consortium.ask(requests, Ready)
+
+
+def _evidence(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
+    training = [sites[site] for site in fold.training_sites]
+    parts = [part for part in range(part_count(plan)) if part != fold.held_part]
+    origins = {name.casefold(): name for site in reversed(training) for name in site.origins}
+    return Evidence(
+        summaries={
+            modality: [site.assays[modality] for site in training if modality in site.assays]
+            for modality in sorted({name for site in training for name in site.assays})
         },
-        Ready,
+        parts=parts,
+        patients=sum(site.part_sizes[part] for site in training for part in parts),
+        origins=[origins[key] for key in sorted(origins)],
     )
-    return recipes
 
 
-def _training_parts(plan: Plan, fold: Fold) -> list[int]:
-    return [part for part in range(part_count(plan)) if part != fold.held_part]
-
-
-def _summaries(fold: Fold, modality: str, sites: dict[str, Description]) -> list[AssaySummary]:
-    return [found for site in fold.training_sites if (found := sites[site].assays.get(modality))]
-
-
-def _draft(plan: Plan, fold: Fold, sites: dict[str, Description], findings: Findings) -> Draft:
-    parts = _training_parts(plan, fold)
+def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> Draft:
     scalings = {}
-    for modality in sorted({name for site in fold.training_sites for name in sites[site].assays}):
-        agreed = agree_scaling(modality, _summaries(fold, modality, sites), parts, plan.features)
+    for modality, summaries in evidence.summaries.items():
+        agreed = agree_scaling(modality, summaries, evidence.parts, plan.features)
         findings.add("sparse_markers", modality, agreed.sparse)
         findings.add("constant_markers", modality, agreed.constant)
         findings.add("flattened_markers", modality, agreed.flattened)
@@ -82,50 +109,46 @@ def _draft(plan: Plan, fold: Fold, sites: dict[str, Description], findings: Find
         if agreed.scaling:
             scalings[modality] = agreed.scaling
     if not scalings:
-        raise OncoFusionError(
-            f"In the fold {fold.name!r}, no marker is measured often enough and varies. A site "
-            f"describes a marker only from {2 * plan.minimum_group_size} patients up"
+        cause = (
+            "Under privacy, a marker needs enough patients to show through the noise."
+            if plan.privacy
+            else f"A site describes a marker only from {2 * plan.minimum_group_size} patients up"
             + (", in each cross-validation part." if part_count(plan) > 1 else ".")
+        )
+        raise OncoFusionError(
+            f"In the fold {fold.name!r}, no marker is measured often enough and varies. {cause}"
         )
     if plan.features.covariates:
         scalings[COVARIATES] = covariate_scaling(list(plan.features.covariates))
-    patients = sum(sites[site].part_sizes[part] for site in fold.training_sites for part in parts)
-    return Draft(scalings=scalings, patients=patients)
+    return Draft(scalings=scalings, patients=evidence.patients)
 
 
-def _recipe(
+def recipe_of(
     plan: Plan,
     fold: Fold,
+    evidence: Evidence,
     draft: Draft,
-    sums: ClassSums,
-    sites: dict[str, Description],
+    sums: dict[str, ModalitySums],
     findings: Findings,
 ) -> Recipe:
     modalities = {}
     for name, scaling in draft.scalings.items():
-        rules = _quality_rules(plan, fold, name, _summaries(fold, name, sites), findings)
-        if chosen := balance_and_select(
-            name, scaling, rules, sums.modalities[name], plan, findings
-        ):
+        rules = _quality_rules(plan, name, evidence, findings)
+        if chosen := balance_and_select(name, scaling, rules, sums[name], plan, findings):
             modalities[name] = chosen
     if not set(modalities) - {COVARIATES}:
         raise OncoFusionError(
             f"In the fold {fold.name!r}, no marker is measured in both cancers and controls. "
             "Do the sites name their files and columns alike?"
         )
-    origins = {
-        name.casefold(): name
-        for site in reversed(fold.training_sites)
-        for name in sites[site].origins
-    }
-    names = [origins[key] for key in sorted(origins)] if len(origins) > 1 else []
-    return Recipe(modalities=modalities, origins=names, patients=draft.patients)
+    origins = evidence.origins if len(evidence.origins) > 1 else []
+    return Recipe(modalities=modalities, origins=origins, patients=draft.patients)
 
 
 def _quality_rules(
-    plan: Plan, fold: Fold, modality: str, summaries: list[AssaySummary], findings: Findings
+    plan: Plan, modality: str, evidence: Evidence, findings: Findings
 ) -> list[QualityRule]:
-    rules = []
+    rules, summaries = [], evidence.summaries.get(modality, [])
     for measure in sorted({name for summary in summaries for name in summary.quality}):
         by_name = next((side for side, words in _BETTER.items() if words.search(measure)), None)
         better = plan.features.quality.get(f"{modality}.{measure}", by_name)
@@ -133,7 +156,7 @@ def _quality_rules(
             (np.zeros(1, np.intp), summary.quality[measure][part])
             for summary in summaries
             if measure in summary.quality
-            for part in _training_parts(plan, fold)
+            for part in evidence.parts
         ]
         typical = Points.pool(sketches, 1).quantiles(np.array([[0.5]])).item()
         if better and typical > 0:
@@ -143,9 +166,7 @@ def _quality_rules(
     return rules
 
 
-def _check_overlap(
-    fold: Fold, recipe: Recipe, sites: dict[str, Description], findings: Findings
-) -> None:
+def _check_overlap(fold: Fold, recipe: Recipe, sites: Described, findings: Findings) -> None:
     for site in sorted({*fold.training_sites, *fold.test_sites}):
         shared = False
         for name, modality in recipe.modalities.items():

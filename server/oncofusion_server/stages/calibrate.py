@@ -1,14 +1,12 @@
-"""Turn trained weights into predictors, with the training sites' out-of-fold scores."""
+"""The training sites' out-of-fold scores, from which calibration and thresholds come."""
 
 from collections.abc import Iterable
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.messages.replies import ClassScores, OutOfFold
 from oncofusion.messages.requests import Calibrate
-from oncofusion.models.predictor import Predictor
-from oncofusion.stats.calibration import calibrate
+from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution
-from oncofusion.stats.roc import area_under_roc
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.train import Run
@@ -26,26 +24,28 @@ def pool_scores(parts: Iterable[ClassScores]) -> tuple[Distribution, Distributio
     return Distribution.pool(cancers), Distribution.pool(controls)
 
 
-def calibrate_runs(
+def calibration_requests(spec: StudySpec, runs: dict[str, Run]) -> dict[str, Calibrate]:
+    weights = spec.by_training_site({name: run.weights for name, run in runs.items()})
+    return {site: Calibrate(weights=own) for site, own in weights.items()}
+
+
+def out_of_fold_scores(
     consortium: Consortium, runs: dict[str, Run], findings: Findings
-) -> tuple[dict[str, Predictor], dict[str, float]]:
-    """Each training's predictor, and its out-of-fold AUROC."""
-    spec = consortium.spec
-    weights = spec.by_training_site({name: run.best_weights for name, run in runs.items()})
-    requests = {site: Calibrate(weights=own) for site, own in weights.items()}
+) -> dict[str, tuple[Distribution, Distribution]]:
+    """Cancers and controls, for each training."""
+    requests = calibration_requests(consortium.spec, runs)
     replies = consortium.ask(
-        requests, OutOfFold, lambda site, reply: set(reply.scores) == set(weights[site])
+        requests, OutOfFold, lambda site, reply: set(reply.scores) == set(requests[site].weights)
     ).values()
-    predictors, aurocs = {}, {}
-    for name, run in runs.items():
+    scores = {}
+    for name in runs:
         pooled = pool_scores(reply.scores[name] for reply in replies if name in reply.scores)
         if pooled is None:
             raise OncoFusionError(
-                f"The fold {spec.trainings[name].fold.name!r} has too few cancers or controls to "
-                "set thresholds."
+                f"The fold {consortium.spec.trainings[name].fold.name!r} has too few cancers or "
+                "controls to set thresholds."
             )
         if pooled[1].total < _CONTROLS_FOR_99:
             findings.add("few_controls")
-        predictors[name] = Predictor(weights=run.best_weights, calibration=calibrate(*pooled))
-        aurocs[name] = area_under_roc(*pooled)
-    return predictors, aurocs
+        scores[name] = pooled
+    return scores

@@ -1,30 +1,29 @@
 """Learn what each site holds, and stop a study that cannot work."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.folds import part_count
-from oncofusion.messages.replies import Consent, Description
+from oncofusion.messages.replies import Consent, Description, NoisedDescription
 from oncofusion.messages.requests import Describe
 from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
+
+Described = Mapping[str, Description | NoisedDescription]
 
 
-def describe_sites(
-    consortium: Consortium, consents: dict[str, Consent], findings: Findings
-) -> dict[str, Description]:
-    spec = consortium.spec
+def describe_request(spec: StudySpec, consents: dict[str, Consent]) -> dict[str, Describe]:
     request = Describe(mask_keys={site: consent.mask_key for site, consent in consents.items()})
-    sites = consortium.ask(
-        dict.fromkeys(spec.sites, request), Description, partial(_fits, spec.plan)
-    )
-    for name, site in sites.items():
-        if not (site.census.cancers and site.census.controls):
-            findings.add("one_class_site", sites=[name])
+    return dict.fromkeys(spec.sites, request)
+
+
+def describe_sites(consortium: Consortium, consents: dict[str, Consent]) -> dict[str, Description]:
+    spec = consortium.spec
+    sites = consortium.ask(describe_request(spec, consents), Description, partial(_fits, spec.plan))
     _check_classes(spec, sites)
-    _check_plan_names(spec.plan, sites)
+    check_plan_names(spec.plan, sites)
     return sites
 
 
@@ -48,7 +47,7 @@ def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
                 )
 
 
-def _check_plan_names(plan: Plan, sites: dict[str, Description]) -> None:
+def check_plan_names(plan: Plan, sites: Described) -> None:
     assays = [item for site in sites.values() for item in site.assays.items()]
     for modality, limits in plan.features.limits.items():
         known = {marker for name, assay in assays if name == modality for marker in assay.markers}

@@ -4,6 +4,7 @@ from oncofusion.folds import FINAL
 from oncofusion.messages.replies import Evaluation, Placements
 from oncofusion.messages.requests import Evaluate, Place, PooledScores
 from oncofusion.models.predictor import Predictor
+from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.results import Validation
 from oncofusion_server.stages.calibrate import pool_scores
@@ -12,12 +13,8 @@ from oncofusion_server.stages.pool import cuts_near_99, summarise
 Validations = dict[str, Validation]  # by model
 
 
-def evaluate(
-    consortium: Consortium, predictors: dict[str, Predictor]
-) -> tuple[Validations, Validations]:
-    """The folds at the sites that they hold out, and the released model at external sites."""
-    spec = consortium.spec
-    requests = {
+def evaluation_requests(spec: StudySpec, predictors: dict[str, Predictor]) -> dict[str, Evaluate]:
+    return {
         site: Evaluate(
             predictors={
                 name: predictor
@@ -27,6 +24,14 @@ def evaluate(
         )
         for site in spec.sites
     }
+
+
+def evaluate(
+    consortium: Consortium, predictors: dict[str, Predictor]
+) -> tuple[Validations, Validations]:
+    """The folds at the sites that they hold out, and the released model at external sites."""
+    spec = consortium.spec
+    requests = evaluation_requests(spec, predictors)
     evaluations = consortium.ask(
         requests, Evaluation, lambda _, reply: set(reply.models) == set(spec.plan.models)
     )

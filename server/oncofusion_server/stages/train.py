@@ -1,70 +1,64 @@
-"""Advance every training in the same rounds, and keep each one's best weights."""
+"""Advance every training in the same rounds."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from oncofusion.features.recipe import Recipe
 from oncofusion.messages.requests import Train
 from oncofusion.models import build_model
-from oncofusion.models.protocol import Model
 from oncofusion.record import Array, Floats, Record
 from oncofusion_server.consortium import Consortium
 
 
-class Run(Record):
-    """One training so far."""
-
-    broadcast: Floats
-    best_weights: Floats
-    losses: list[float]  # out of fold, before each round
-
-    @property
-    def best_round(self) -> int:
-        return int(np.argmin(self.losses))
-
-    def stopped(self, patience: int) -> bool:
-        return bool(self.losses) and len(self.losses) - 1 - self.best_round >= patience
-
-    def advance(self, model: Model, mean_update: Array) -> "Run":
-        following, loss = model.combine(self.broadcast, mean_update)
-        improved = loss < min(self.losses, default=np.inf)
-        return Run(
-            broadcast=following,
-            best_weights=model.weights(self.broadcast) if improved else self.best_weights,
-            losses=[*self.losses, loss],
-        )
+@dataclass(frozen=True)
+class Run:
+    weights: Array
+    losses: list[float]  # out of fold, before each round, if the model has them
 
 
 class Checkpoint(Record):
     rounds_done: int
-    runs: dict[str, Run]
+    states: dict[str, dict[str, Floats]]
 
 
 def train(
-    consortium: Consortium, recipes: dict[str, Recipe], on_round: Callable[[int], None]
+    consortium: Consortium, recipes: dict[str, Recipe], on_round: Callable[[int, int], None]
 ) -> dict[str, Run]:
     spec = consortium.spec
-    settings = spec.plan.training
-    models, runs = {}, {}
-    for name, training in spec.trainings.items():
-        model = models[name] = build_model(training.model, spec.plan, recipes[training.fold.name])
-        start = model.start(spec.random(name, "start"))
-        runs[name] = Run(broadcast=start, best_weights=model.weights(start), losses=[])
-    checkpoint = consortium.shelf.get("checkpoint", Checkpoint)
-    done, runs = (checkpoint.rounds_done, checkpoint.runs) if checkpoint else (0, runs)
-    for index in range(done, settings.rounds):
+    models = {
+        name: build_model(training.model, spec.plan, recipes[training.fold.name])
+        for name, training in spec.trainings.items()
+    }
+    checkpoint = consortium.shelf.get("checkpoint", Checkpoint) or Checkpoint(
+        rounds_done=0,
+        states={name: model.start(spec.random(name, "start")) for name, model in models.items()},
+    )
+    rounds = max(model.rounds for model in models.values())
+    for index in range(checkpoint.rounds_done, rounds):
+        states = checkpoint.states
         running = {
-            name: run.broadcast for name, run in runs.items() if not run.stopped(settings.patience)
+            name: broadcast
+            for name, model in models.items()
+            if index < model.rounds
+            and (broadcast := model.broadcast(states[name], index)) is not None
         }
         if not running:
             break
-        on_round(index)
+        on_round(index, rounds)
         requests = {
             site: Train(round=index, broadcasts=own)
             for site, own in spec.by_training_site(running).items()
         }
-        totals = consortium.add(requests, {name: models[name].update_size for name in running})
-        runs |= {name: runs[name].advance(models[name], totals[name]) for name in running}
-        consortium.shelf.put("checkpoint", Checkpoint(rounds_done=index + 1, runs=runs))
-    return runs
+        sizes = {name: models[name].update_size(states[name], index) for name in running}
+        moved = {
+            name: models[name].combine(states[name], total, index)
+            for name, total in consortium.add(requests, sizes).items()
+        }
+        checkpoint = Checkpoint(rounds_done=index + 1, states=states | moved)
+        consortium.shelf.put("checkpoint", checkpoint)
+    return {
+        name: Run(models[name].weights(state), state.get("losses", np.zeros(0)).tolist())
+        for name, state in checkpoint.states.items()
+    }

@@ -4,17 +4,17 @@ import torch
 
 from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.batches import Batch
-from oncofusion.models.gradient import GradientModel, Outputs
 from oncofusion.models.layers import Dense, Layers
+from oncofusion.models.network import Network, Outputs
 from oncofusion.plan import Plan
 from oncofusion.record import Array
 
 
-class Logistic(GradientModel):
+class Logistic(Network):
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         # scikit-learn's C = 1, on the patients that one member trains on.
-        self.ridge = self.members / (self.members - 1) / recipe.patients
+        self.ridge = self.members / max(1, self.members - 1) / recipe.patients
         self.weight_decay = 0.0
         # Adam moves every weight alike, so a step shifts the logit more as markers are added.
         self.learning_rate *= 60 / self.shapes["linear"].inputs ** 0.5

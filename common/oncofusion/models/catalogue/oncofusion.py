@@ -17,15 +17,15 @@ from torch.nn.functional import silu
 
 from oncofusion.features.recipe import Inputs, Recipe, piecewise_linear
 from oncofusion.models.batches import Batch
-from oncofusion.models.gradient import EXCLUDED, GradientModel, Outputs
 from oncofusion.models.layers import Dense, Layers
+from oncofusion.models.network import EXCLUDED, Network, Outputs
 from oncofusion.plan import Plan
 from oncofusion.record import Array
 
 _LEAST_OBSERVED = 0.5
 
 
-class OncoFusion(GradientModel):
+class OncoFusion(Network):
     auxiliary_weight = 0.2
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:

@@ -1,0 +1,52 @@
+"""Whether a site's lifetime privacy budget has room for a study."""
+
+from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
+from oncofusion.privacy.budget import site_budget
+from oncofusion.spec import StudySpec
+from oncofusion_client.home.home import SiteHome
+
+
+def overdraft(home: SiteHome, spec: StudySpec) -> str | None:
+    """Why the study cannot be paid for, if it cannot."""
+    settings, privacy = home.settings(), spec.plan.privacy
+    if privacy is None:
+        return None
+    if home.ledger.spent()[spec.id].any():
+        return f"{spec.id} has spent budget already. To start again, propose a new study."
+    if (cap := settings.privacy) is None or cap.lifetime_epsilon is None:
+        return None
+    others = sum(
+        (part for study, part in home.ledger.committed().items() if study != spec.id),
+        divergence([]),
+    )
+    asked = divergence(site_budget(spec, settings.name).values())
+    used, after = (epsilon_of(total, cap.delta) for total in (others, others + asked))
+    if after <= cap.lifetime_epsilon:
+        return None
+    return (
+        f"{spec.id} asks for epsilon {privacy.epsilon:g}, which would bring this site to "
+        f"{after:.2f}. Its cap is {cap.lifetime_epsilon:g}, of which {used:.2f} is spent or held "
+        f"for approved studies, and {max(0.0, cap.lifetime_epsilon - used):.2f} is left."
+    )
+
+
+def reserve(home: SiteHome, spec: StudySpec) -> None:
+    budget = site_budget(spec, home.settings().name) if spec.plan.privacy else {}
+    home.ledger.reserve(spec.id, budget.values())
+
+
+def rebuild_ledger(home: SiteHome) -> None:
+    """From the audit log, which has every charge that left. The old file is kept beside it."""
+    with home.lock:
+        charged = [entry for entry in home.audit.entries() if "charges" in entry]
+        if home.ledger.path.exists():
+            home.ledger.path.replace(home.ledger.path.with_suffix(".old"))
+        home.ledger.create()
+        for entry in charged:
+            home.ledger.charge(
+                entry["release"], entry["study"], [Charge(**part) for part in entry["charges"]]
+            )
+        for decision in home.decisions():
+            if decision.verdict == "approved":
+                reserve(home, decision.spec)
+        home.audit.record("ledger rebuilt")

@@ -1,0 +1,88 @@
+"""The site's privacy spending, across all its studies. Nothing is ever refunded or deleted."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.privacy.accounting import Charge, divergence
+from oncofusion.record import Array
+
+FORMAT_VERSION = 1
+_CHARGES = TypeAdapter(list[Charge])
+_SCHEMA = f"""
+CREATE TABLE releases (id TEXT PRIMARY KEY, study TEXT NOT NULL, charges TEXT NOT NULL);
+CREATE TABLE reservations (study TEXT PRIMARY KEY, charges TEXT NOT NULL);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class Ledger:
+    def __init__(self, path: Path, durable: bool = True) -> None:
+        self.path, self._durable = path, durable
+        self._logged: set[str] = set()
+
+    def create(self) -> None:
+        with closing(sqlite3.connect(self.path)) as database:
+            database.executescript(_SCHEMA)
+
+    def require(self, logged: Iterable[str]) -> None:
+        """From now on, the ledger must hold these releases, which the audit log has."""
+        self._logged.update(logged)
+        with self._transaction():
+            pass
+
+    def charge(self, release: str, study: str, charges: list[Charge]) -> None:
+        """Charging one release twice, as when it is sent again, counts once."""
+        with self._transaction() as database:
+            row = (release, study, _CHARGES.dump_json(charges).decode())
+            database.execute("INSERT OR IGNORE INTO releases VALUES (?, ?, ?)", row)
+        self._logged.add(release)
+
+    def reserve(self, study: str, charges: Iterable[Charge]) -> None:
+        """Hold budget for an approved study. No charges frees what it has not spent."""
+        with self._transaction() as database:
+            row = (study, _CHARGES.dump_json(list(charges)).decode())
+            database.execute("REPLACE INTO reservations VALUES (?, ?)", row)
+
+    def spent(self) -> dict[str, Array]:
+        """The divergence of each study."""
+        return self._sum("SELECT study, charges, COUNT(*) FROM releases GROUP BY study, charges")
+
+    def committed(self) -> dict[str, Array]:
+        """What each study has spent, or may yet."""
+        reserved, spent = self._sum("SELECT study, charges, 1 FROM reservations"), self.spent()
+        return {study: np.maximum(reserved[study], spent[study]) for study in {*reserved, *spent}}
+
+    def _sum(self, query: str) -> dict[str, Array]:
+        totals: dict[str, Array] = defaultdict(lambda: divergence([]))
+        with self._transaction() as database:
+            for study, charges, times in database.execute(query).fetchall():
+                totals[study] += times * divergence(_CHARGES.validate_json(charges))
+        return totals
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            address = f"{self.path.absolute().as_uri()}?mode=rw"
+            with closing(sqlite3.connect(address, uri=True, timeout=60)) as database, database:
+                database.execute(f"PRAGMA synchronous = {'EXTRA' if self._durable else 'OFF'}")
+                if database.execute("PRAGMA user_version").fetchone() != (FORMAT_VERSION,):
+                    raise self._fault("is empty, or from a newer OncoFusion")
+                held = {release for (release,) in database.execute("SELECT id FROM releases")}
+                if lost := len(self._logged - held):
+                    raise self._fault(f"is behind the audit log by {lost} releases")
+                yield database
+        except sqlite3.Error as error:
+            raise self._fault(f"is missing or damaged ({error})") from None
+
+    def _fault(self, cause: str) -> OncoFusionError:
+        return OncoFusionError(
+            f"{self.path}: the privacy ledger {cause}, so this site releases nothing. Restore it, "
+            "or run `oncofusion site budget --rebuild`."
+        )

@@ -1,0 +1,151 @@
+"""The two regimes that a study's replies fall under: the minimum group size, or noise."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.messages import replies, requests
+from oncofusion.messages.replies import Reason, Reply
+from oncofusion.models.protocol import Memory
+from oncofusion.privacy.accounting import Charge
+from oncofusion.privacy.budget import site_budget
+from oncofusion.privacy.tables import MOST_PRIVATE_MARKERS
+from oncofusion.record import Array
+from oncofusion.spec import StudySpec
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.release import counts
+from oncofusion_client.release.checks import group_sizes
+from oncofusion_client.release.contrast import contrast
+from oncofusion_client.release.describe import describe
+from oncofusion_client.release.noise import Curator, secret_generator
+from oncofusion_client.release.refusal import RefusedError, require_in_plan
+from oncofusion_client.release.scores import class_scores, performance, placement
+from oncofusion_client.work.local_study import LocalStudy
+from oncofusion_client.work.patients import Dealt, Patients
+
+Updates = dict[str, tuple[Array, Memory]]
+
+
+class GroupSummaries:
+    steps = ("describe", "contrast", "prepare", "train", "calibrate", "evaluate", "place")
+
+    def __init__(self, spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> None:
+        self._patients = Patients(cohort, spec, site)
+        self.study = LocalStudy(spec, site, cohort, self._patients, cores)
+
+    def describe(self) -> Reply:
+        study = self.study
+        return describe(study.cohort, self._patients, study.spec.plan, bool(study.trained))
+
+    def contrast(self, request: requests.Contrast) -> dict[str, Array]:
+        study, spec = self.study, self.study.spec
+        require_in_plan(set(request.drafts) == study.trained, "Not this site's folds.")
+        return study.each(
+            request.drafts,
+            lambda fold: contrast(
+                study.measurements,
+                self._patients,
+                spec.plan,
+                spec.folds[fold],
+                request.drafts[fold],
+            ),
+        )
+
+    def train(self, request: requests.Train, memories: dict[str, Memory]) -> Updates:
+        study, patients = self.study, self._patients
+
+        def share_of(name: str) -> float:
+            # A withheld class adds no weight, or the weights would give its size away.
+            fold = study.spec.trainings[name].fold
+            counted = patients.first_sample & patients.reported & patients.training(fold)
+            return np.count_nonzero(counted) / study.recipes[fold.name].patients
+
+        return study.train(
+            request,
+            memories,
+            share_of,
+            lambda name: study.spec.random(name, study.site, request.round),
+        )
+
+    def calibrate(self, request: requests.Calibrate) -> Reply:
+        found = self.study.out_of_fold(request)
+        return replies.OutOfFold(
+            scores={
+                name: class_scores(scores, self._patients, rows)
+                for name, (scores, rows) in found.items()
+            }
+        )
+
+    def evaluation(self) -> Reply:
+        predictions = self.study.predictions
+        return replies.Evaluation(
+            models={model: performance(predictions[model], self._patients) for model in predictions}
+        )
+
+    def place(self, request: requests.Place) -> Reply:
+        predictions = self.study.predictions
+        require_in_plan(set(request.pooled) <= set(predictions), "Not the plan's models.")
+        models = {
+            model: placement(predictions[model].logit, self._patients, pooled)
+            for model, pooled in request.pooled.items()
+        }
+        return replies.Placements(models=models)
+
+    def clear(self, reply: Reply) -> list[Charge]:
+        """The last look at a reply."""
+        if min(group_sizes(reply), default=np.inf) < self._patients.minimum:
+            raise RefusedError(Reason.SMALL_GROUP, f"A {reply.kind} was held back.")
+        return []
+
+
+class NoisedSummaries:
+    steps = ("describe", "prepare", "train", "calibrate", "evaluate")
+
+    def __init__(self, spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> None:
+        markers = sum(len(assay.markers) for assay in cohort.measurements.assays.values())
+        if markers > MOST_PRIVATE_MARKERS:
+            raise OncoFusionError(
+                f"Site {site!r} has {markers:,} markers, and a private study takes at most "
+                f"{MOST_PRIVATE_MARKERS:,}. Choose a panel without looking at these patients."
+            )
+        self._patients, self._privacy = Dealt(cohort, spec, site), spec.plan.required_privacy
+        self.study = LocalStudy(spec, site, cohort, self._patients, cores)
+        self._budget = site_budget(spec, site)
+        self._curator = Curator(self._budget)
+
+    def describe(self) -> Reply:
+        measurements, trains = self.study.cohort.measurements, bool(self.study.trained)
+        return counts.describe(measurements, self._patients, trains, self._curator)
+
+    def train(self, request: requests.Train, memories: dict[str, Memory]) -> Updates:
+        study, updates = self.study, {}
+        exact = study.train(request, memories, lambda _: 1.0, lambda _: secret_generator())
+        for name, (total, memory) in exact.items():
+            fold = study.spec.trainings[name].fold
+            noised = self._curator.noised("training", total, count=study.spec.plan.training.members)
+            expected = self._privacy.sample_rate * study.recipes[fold.name].patients
+            updates[name] = (noised / expected).clip(-2, 2), memory  # always fits the secure sum
+        return updates
+
+    def calibrate(self, request: requests.Calibrate) -> Reply:
+        tables = {
+            name: counts.raw_scores(scores, self._patients, rows, self._curator)
+            for name, (scores, rows) in self.study.out_of_fold(request).items()
+        }
+        return replies.NoisedCounts(tables=tables)
+
+    def evaluation(self) -> Reply:
+        tables = {
+            model: counts.evaluation(predictions, self._patients, self._privacy, self._curator)
+            for model, predictions in self.study.predictions.items()
+        }
+        return replies.NoisedCounts(tables=tables)
+
+    def clear(self, reply: Reply) -> list[Charge]:
+        """The last look at a reply: whatever holds data must have been through the curator."""
+        charges, self._curator = self._curator.charges(), Curator(self._budget)
+        noised = isinstance(reply, replies.NoisedDescription | replies.NoisedCounts | replies.Sums)
+        if not (isinstance(reply, replies.Ready) or (noised and charges)):
+            raise RefusedError(Reason.INTERNAL, f"An uncharged {reply.kind} was held back.")
+        return charges

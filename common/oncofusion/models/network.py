@@ -1,0 +1,116 @@
+"""What models trained by gradients share: layers, the loss, and scoring."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+
+from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.models.batches import Batch, Table
+from oncofusion.models.layers import Dense, Layers, Use, buffer_size
+from oncofusion.models.protocol import Scores, TrainingRows
+from oncofusion.plan import Plan
+from oncofusion.record import Array
+
+EXCLUDED = -1e4  # added to a score, this makes its softmax weight exactly zero
+_SCORING_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Outputs:
+    logit: Tensor  # [members, samples]
+    origin: Tensor  # [members, origins, samples]
+    modality_logit: Tensor | None = None  # [members, modalities, samples]: auxiliary heads
+
+
+class Network(ABC):
+    """A subclass gives its layers, its encoding of the inputs and its forward pass."""
+
+    dropout = (0.0, 0.0)  # of markers, and of whole modalities
+    auxiliary_weight = 0.0
+    ridge = 0.0  # L2 penalty on the mean loss
+
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        self.plan, self.recipe = plan, recipe
+        self.members = plan.training.members
+        self.learning_rate = plan.training.learning_rate
+        self.weight_decay = plan.training.weight_decay
+        self.shapes = self.layer_shapes()
+        self.size = buffer_size(self.shapes, self.members)
+
+    @abstractmethod
+    def layer_shapes(self) -> dict[str, Dense]: ...
+
+    @abstractmethod
+    def encode(self, inputs: Inputs) -> list[Array]:
+        """Per modality [samples, codes per marker, markers], centred, NaN where missing."""
+
+    @abstractmethod
+    def forward(self, layers: Layers, batch: Batch) -> Outputs: ...
+
+    def table(self, inputs: Inputs) -> Table:
+        return Table(self.recipe, inputs, self.encode(inputs))
+
+    def layers(self, flat: Tensor) -> Layers:
+        return Layers(self.shapes, self.members, flat)
+
+    def losses(self, layers: Layers, batch: Batch, cancer: Tensor, origin: Tensor) -> Tensor:
+        """[members, samples]"""
+        outputs = self.forward(layers, batch)
+        losses = binary_cross_entropy_with_logits(outputs.logit, cancer, reduction="none")
+        if self.recipe.origins:
+            scores = torch.where(batch.possible, outputs.origin, EXCLUDED)
+            origin_losses = cross_entropy(scores, origin, ignore_index=-1, reduction="none")
+            losses = losses.add(origin_losses, alpha=self.plan.training.origin_weight)
+        if outputs.modality_logit is not None:
+            targets = cancer[:, None].expand_as(outputs.modality_logit)
+            alone = binary_cross_entropy_with_logits(
+                outputs.modality_logit, targets, weight=batch.observed, reduction="none"
+            )
+            losses = losses.add(alone.mean(dim=1), alpha=self.auxiliary_weight)
+        return losses
+
+    def backward(
+        self,
+        layers: Layers,
+        table: Table,
+        known: TrainingRows,
+        rows: Array,
+        rng: np.random.Generator,
+        weight: float | Tensor,
+    ) -> list[Use]:
+        """One pass over `rows`, [members, samples], for the weighted sum of their losses."""
+        cancer = known.cancer[rows]
+        batch = table.for_training(rows, cancer, self.dropout, rng)
+        layers.tape = []
+        targets = torch.from_numpy(cancer.astype(np.float32)), torch.from_numpy(known.origin[rows])
+        return layers.backward((self.losses(layers, batch, *targets) * weight).sum())
+
+
+class NetworkModel:
+    """The half of the model protocol that does not depend on how the network is trained."""
+
+    def __init__(self, network: Network) -> None:
+        self.network, self.rounds = network, network.plan.training.rounds
+
+    def accepts(self, weights: Array) -> bool:
+        return weights.shape == (self.network.size,)
+
+    def score(self, weights: Array, inputs: Inputs) -> Scores:
+        network = self.network
+        layers = network.layers(torch.tensor(weights))
+        logit = np.empty((network.members, len(inputs)), np.float32)
+        origin = np.empty((*logit.shape, len(network.recipe.origins)), np.float32)
+        for start in range(0, len(inputs), _SCORING_ROWS):
+            span = slice(start, start + _SCORING_ROWS)
+            part = inputs[span]
+            rows = np.tile(np.arange(len(part)), (network.members, 1))
+            batch = network.table(part).for_scoring(rows)
+            outputs = network.forward(layers, batch)
+            chances = torch.where(batch.possible, outputs.origin, EXCLUDED).softmax(dim=1)
+            logit[:, span] = outputs.logit.numpy()
+            origin[:, span] = (chances * batch.possible).mT.numpy()
+        return Scores(logit, origin)

@@ -1,0 +1,1 @@
+"""Differential privacy: the budget, and the public tables that sites count into."""

@@ -1,0 +1,123 @@
+"""Each fold's recipe, from its training sites' noised counts. It takes no further release."""
+
+import math
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.features.contrast import ModalitySums
+from oncofusion.features.recipe import Recipe
+from oncofusion.folds import Fold, part_count
+from oncofusion.messages.replies import AssaySummary, Census, Consent, NoisedDescription
+from oncofusion.privacy.budget import site_budget
+from oncofusion.privacy.tables import MARKER_CELLS
+from oncofusion.record import Array
+from oncofusion.spec import StudySpec
+from oncofusion_server.consortium import Consortium
+from oncofusion_server.findings import Findings
+from oncofusion_server.private.marginals import summarise
+from oncofusion_server.stages.agree import Evidence, adopt, draft_of, recipe_of
+from oncofusion_server.stages.describe import check_plan_names, describe_request
+
+Sites = dict[str, NoisedDescription]
+
+
+def agree_privately(
+    consortium: Consortium, consents: dict[str, Consent], findings: Findings
+) -> tuple[dict[str, Census], dict[str, Recipe]]:
+    spec = consortium.spec
+
+    def fits(site: str, reply: NoisedDescription) -> bool:
+        trains = site not in spec.plan.external_sites
+        return (reply.patients.shape, reply.absent.shape) == ((2,), (len(reply.assays), 2)) and all(
+            assay.counts.shape == (trains * len(assay.markers + assay.quality), MARKER_CELLS)
+            for assay in reply.assays.values()
+        )
+
+    sites = consortium.ask(describe_request(spec, consents), NoisedDescription, fits)
+    check_plan_names(spec.plan, sites)
+    recipes = {name: _recipe(spec, fold, sites, findings) for name, fold in spec.folds.items()}
+    adopt(consortium, recipes, sites, findings)
+    censuses = {}
+    for name, site in sites.items():
+        least = max(spec.plan.minimum_group_size, 2 * _count_noise(spec, name, site))
+        controls, cancers = (
+            round(count) if count >= least else None for count in site.patients.tolist()
+        )
+        censuses[name] = Census(cancers=cancers, controls=controls, levels={})
+    return censuses, recipes
+
+
+def _count_noise(spec: StudySpec, name: str, site: NoisedDescription) -> float:
+    return site_budget(spec, name)["counts"].noise_multiplier * math.sqrt(1 + len(site.assays))
+
+
+def _recipe(spec: StudySpec, fold: Fold, sites: Sites, findings: Findings) -> Recipe:
+    plan, training = spec.plan, {name: sites[name] for name in fold.training_sites}
+    patients = np.sum([site.patients for site in training.values()], axis=0, dtype=float)
+    noise = math.hypot(*(_count_noise(spec, name, site) for name, site in training.items()))
+    if patients.min() < max(2 * noise, plan.minimum_group_size):
+        raise OncoFusionError(
+            f"In the fold {fold.name!r}, the training sites' cancers or controls are too few to "
+            "show through the noise. A private study needs more patients, or a larger epsilon."
+        )
+    summaries, observed = {}, {}
+    for modality in sorted({name for site in training.values() for name in site.assays}):
+        summaries[modality], observed[modality] = _pool(spec, modality, training, patients)
+    share = 1 if fold.held_part is None else 1 - 1 / part_count(plan)
+    evidence = Evidence(
+        {name: [summary] for name, summary in summaries.items()},
+        parts=[0],
+        patients=math.ceil(patients.sum() * share),
+        origins=plan.required_privacy.cancer_types,
+    )
+    # Selecting by the label would cost more budget than it could repay.
+    most = min(plan.features.max_candidates, plan.features.max_selected)
+    plan = plan.model_copy(
+        update={"features": plan.features.model_copy(update={"max_candidates": most})}
+    )
+    draft, sums, nothing = draft_of(plan, fold, evidence, findings), {}, np.zeros((0, 2, 0))
+    for name, scaling in draft.scalings.items():
+        present, by_marker = observed.get(
+            name, (patients, dict.fromkeys(scaling.markers, patients))
+        )
+        counts = np.column_stack([by_marker[marker] for marker in scaling.markers])
+        sums[name] = ModalitySums(patients, present, counts, nothing, nothing, nothing)
+    return recipe_of(plan, fold, evidence, draft, sums, findings)
+
+
+def _pool(
+    spec: StudySpec, modality: str, training: Sites, patients: Array
+) -> tuple[AssaySummary, tuple[Array, dict[str, Array]]]:
+    """With the patients of each class who have the modality, and each marker."""
+    having = {name: site for name, site in training.items() if modality in site.assays}
+    markers = sorted({name for site in having.values() for name in site.assays[modality].markers})
+    quality = sorted({name for site in having.values() for name in site.assays[modality].quality})
+    position = {name: row for row, name in enumerate([*markers, *((name,) for name in quality)])}
+    counts, variance = np.zeros((len(position), MARKER_CELLS)), np.zeros(len(position))
+    listed, listed_variance = np.zeros((len(position), 2)), 0.0
+    absent = np.zeros(2)
+    for name, site in having.items():
+        assay = site.assays[modality]
+        rows = [position[key] for key in [*assay.markers, *((name,) for name in assay.quality)]]
+        width = sum(len(part.counts) for part in site.assays.values())
+        counts[rows] += assay.counts
+        variance[rows] += site_budget(spec, name)["distributions"].noise_multiplier ** 2 * width
+        listed[rows] += site.patients
+        absent += site.absent[list(site.assays).index(modality)]
+        listed_variance += _count_noise(spec, name, site) ** 2
+    noise, measured = (
+        np.sqrt(variance),
+        np.sum([site.patients for site in having.values()], axis=0, dtype=float),
+    )
+    present = np.clip(measured - _if_significant(absent, math.sqrt(listed_variance)), 0, patients)
+    with_modality = listed * (present / measured.clip(1))
+    observed = np.clip(with_modality - _if_significant(counts[:, -2:], noise[:, None]), 0, present)
+    summary = summarise(markers, quality, counts, noise, observed.sum(axis=1))
+    return summary, (present, dict(zip(markers, observed, strict=False)))
+
+
+def _if_significant(counts: Array, noise: Array | float) -> Array:
+    """Both classes' counts, if they show together. Keeping one alone would invent an imbalance."""
+    shows = counts.sum(axis=-1, keepdims=True) > 3 * math.sqrt(2) * noise
+    return counts.clip(0) * shows

@@ -1,0 +1,72 @@
+"""Real site homes and gates, called in this process."""
+
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+from oncofusion.messages.replies import Reason
+from oncofusion.messages.requests import Propose
+from oncofusion.messages.wire import read_reply, seal
+from oncofusion.spec import StudySpec
+from oncofusion_client.app import client_app
+from oncofusion_client.home import operator
+from oncofusion_client.home.home import SiteHome
+from oncofusion_client.home.hospital import Hospital
+from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.release.gate import Gate
+from oncofusion_client.work.cores import core_pool
+from oncofusion_server.consortium import Consortium
+from oncofusion_server.study import run_study
+from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
+
+CORES = core_pool(1)
+
+
+def make_homes(data, root):
+    return {name: SiteHome.create(root / name, name, data / name) for name in "abc"}
+
+
+def spec_of(homes, plan, name="s"):
+    return StudySpec(
+        id=name, plan=plan, sites={site: home.identity().public for site, home in homes.items()}
+    )
+
+
+def answer(home, content):
+    """Through a new gate each time, as after a restart."""
+    return Gate(Hospital(home), CORES).answer(content)
+
+
+def ask(home, spec, request):
+    return read_reply(answer(home, seal(spec, request)))
+
+
+def propose(home, spec):
+    return ask(home, spec, Propose(spec=spec))
+
+
+def approve_all(homes, spec):
+    for home in homes.values():
+        assert propose(home, spec).reason is Reason.WAITING
+        operator.pin_peers(home, spec, lambda *_: True)
+        operator.approve(home, spec, LiveData(home).current())
+    return {name: propose(home, spec).mask_key for name, home in homes.items()}
+
+
+def conduct(homes, spec, at_a=answer):
+    """Run the study. `at_a` stands between the coordinator and site a."""
+
+    def courier(name):
+        respond = at_a if name == "a" else answer
+        app = client_app(lambda _: SimpleNamespace(answer=lambda sent: respond(homes[name], sent)))
+
+        def carry(content):
+            reply = Future()
+            reply.set_result(deliver(app, content))
+            set_identity(1, 1)
+            return reply
+
+        return carry
+
+    nodes = {name: node for node, name in enumerate(homes, start=2)}
+    grid = InProcessGrid({nodes[name]: courier(name) for name in homes})
+    return run_study(Consortium(grid, spec, nodes), lambda *_: None).results

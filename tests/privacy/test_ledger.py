@@ -1,0 +1,127 @@
+"""A hospital's budget across crashes, restores and studies."""
+
+import shutil
+from contextlib import suppress
+
+import dp_accounting as dp
+import pytest
+
+from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
+from oncofusion.errors import OncoFusionError
+from oncofusion.messages.replies import Reason
+from oncofusion.messages.requests import Describe
+from oncofusion.messages.wire import read_reply
+from oncofusion.plan import Plan
+from oncofusion.privacy.accounting import epsilon_of
+from oncofusion.security.audit import AuditLog
+from oncofusion.spec import StudySpec
+from oncofusion_client.home import operator
+from oncofusion_client.home.allowance import rebuild_ledger
+from oncofusion_client.home.home import SiteHome
+from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.release.ledger import Ledger
+
+PLAN = Plan.model_validate(
+    {"models": ["logistic"], "training": {"rounds": 3}, "privacy": {"epsilon": 10.0}}
+)
+
+
+@pytest.fixture
+def homes(marked_data, tmp_path):
+    return make_homes(marked_data, tmp_path)
+
+
+def spent(home, study="s"):
+    return epsilon_of(home.ledger.spent()[study], 1e-5)
+
+
+def recomputed(entries):
+    """By dp-accounting's privacy loss distributions, which are tighter than Rényi bounds."""
+    accountant, releases = dp.pld.PLDAccountant(value_discretization_interval=1e-3), {}
+    for entry in entries:
+        releases[entry.get("release")] = entry.get("charges", [])
+    for charge in (charge for charges in releases.values() for charge in charges):
+        step = dp.PoissonSampledDpEvent(
+            charge["sample_rate"], dp.GaussianDpEvent(charge["noise_multiplier"])
+        )
+        accountant.compose(step, charge["count"])
+    return accountant.get_epsilon(1e-5)
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_crashes_at_every_release_never_undercharge(homes, monkeypatch):
+    def die(*_, **__):
+        raise Killed
+
+    def crash_twice(home, content):
+        for owner, method in ((Ledger, "charge"), (AuditLog, "record")):
+            with monkeypatch.context() as patch, suppress(Killed):
+                patch.setattr(owner, method, die)
+                answer(SiteHome(home.folder), content)
+        reply = answer(home, content)
+        assert read_reply(reply).kind == "consent" or answer(home, content) == reply
+        return reply
+
+    spec = spec_of(homes, PLAN)
+    approve_all(homes, spec)
+    results = conduct(homes, spec, crash_twice)
+    for name, home in homes.items():
+        assert spent(home) == pytest.approx(results.privacy[name]["epsilon"])
+        assert 0.9 * spent(home) < recomputed(home.audit.entries()) <= spent(home) <= 10
+        for entry in home.audit.entries():
+            if entry.get("kind") not in (None, "consent", "ready", "refusal"):
+                assert entry["charges"]
+
+    again = spec_of(homes, PLAN, "again")
+    approve_all(homes, again)
+    assert conduct(homes, again).models != results.models  # with the same seed
+    operator.purge(homes["a"], "s")
+    assert spent(homes["a"]) == spent(homes["a"], "again") > 9.9
+
+
+def test_a_restored_journal_is_charged_again_and_a_restart_is_refused(homes, tmp_path):
+    spec, home = spec_of(homes, PLAN), homes["a"]
+    request = Describe(mask_keys=approve_all(homes, spec))
+    backup, costs = shutil.copytree(home.study_folder("s"), tmp_path / "backup"), []
+    while (reply := ask(home, spec, request)).kind != "refusal":
+        costs.append(spent(home))
+        shutil.copytree(backup, home.study_folder("s"), dirs_exist_ok=True)
+    assert reply.reason is Reason.BUDGET
+    assert costs == sorted(set(costs))
+    assert 8 < costs[-1] <= 10
+    restarted = StudySpec(id="s", attempt=1, plan=PLAN, sites=spec.sites)
+    assert propose(home, restarted).reason is Reason.BUDGET
+
+
+def test_a_cap_holds_for_two_studies_at_once(homes):
+    home = homes["a"]
+    with (home.folder / "settings.toml").open("a") as settings:
+        settings.write("[privacy]\nlifetime_epsilon = 12.0\n")
+    assert propose(home, spec_of(homes, Plan(), "exact")).reason is Reason.POLICY
+    second = spec_of(homes, PLAN, "second")
+    assert propose(home, second).reason is Reason.WAITING
+    approve_all(homes, spec_of(homes, PLAN))
+    loaded = LiveData(home).current()
+    with pytest.raises(OncoFusionError, match=r"asks for epsilon 10.* 2\.0\d is left"):
+        operator.approve(home, second, loaded)
+    operator.leave(home, "s")
+    operator.approve(home, second, loaded)
+
+
+@pytest.mark.parametrize("cause", ["missing", "behind"])
+def test_a_missing_or_stale_ledger_stops_the_site(cause, homes):
+    spec, home = spec_of(homes, PLAN), homes["a"]
+    request = Describe(mask_keys=approve_all(homes, spec))
+    stale = home.ledger.path.read_bytes()
+    ask(home, spec, request)
+    before = spent(home)
+    home.ledger.path.unlink()
+    if cause == "behind":
+        home.ledger.path.write_bytes(stale)
+    with pytest.raises(OncoFusionError, match=cause):
+        ask(SiteHome(home.folder), spec, request)
+    rebuild_ledger(home := SiteHome(home.folder))
+    assert spent(home) == before > 0

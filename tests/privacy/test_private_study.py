@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy.special import ndtr
+from sklearn.metrics import roc_auc_score
+
+from helpers import command, predictions, real_data, results_of, run
+from oncofusion.plan import Plan, Privacy
+from oncofusion.privacy.tables import SCORE_EDGES
+from oncofusion_server.private.evaluate import Noised, figures
+
+
+def test_a_private_study_from_the_command_line(tmp_path):
+    plan = tmp_path / "plan.toml"
+    plan.write_text(
+        'external_sites = ["synthetic-d"]\n[privacy]\nepsilon = 8\n'
+        'cancer_types = ["Lung", "Liver", "Ovary"]\nstages = ["I", "II", "III"]\n'
+    )
+    assert "training" in command("study", "budget", plan, "--sites", 3).stdout
+    command("simulate", "--plan", plan, "--out", tmp_path / "run")
+    results = results_of(tmp_path / "run")
+    assert all(7.9 < site["epsilon"] <= 8 for site in results["privacy"].values())
+    assert results["models"]["logistic"]["external"]["pooled"]["auroc"]["value"] > 0.7
+    assert "differentially private" in (tmp_path / "run/report.html").read_text()
+    site = tmp_path / "run/synthetic-data/synthetic-a"
+    command("predict", tmp_path / "run/model", site, "--out", tmp_path / "scored.csv")
+
+
+@pytest.mark.parametrize("noise", [1, 5])
+@pytest.mark.parametrize("gap", [0, 2.2])
+def test_intervals_cover_the_truth_with_the_noise(noise, gap):
+    rng, covered = np.random.default_rng(0), []
+    edges = np.concatenate([[-np.inf], SCORE_EDGES, [np.inf]])
+    shares = np.diff(ndtr((edges - np.array([[-0.5], [0.5]]) * gap * 2.2) / 2.2))
+    for _ in range(300):
+        exact = {
+            "scores": rng.multinomial(400, shares),
+            "calls": rng.multinomial(400, [[0.95, 0.04, 0.01]] * 2),
+        }
+        noised = Noised(
+            {key: rng.normal(part, noise) for key, part in exact.items()},
+            dict.fromkeys(exact, noise**2),
+        )
+        found = figures(noised, Privacy(), rng)
+        truths = {"auroc": ndtr(gap / 2**0.5), "specificity_95": 0.95}
+        covered.append(
+            [
+                abs(found[key][0] - truth) < 1.96 * found[key][1] ** 0.5
+                for key, truth in truths.items()
+            ]
+        )
+    assert np.mean(covered, axis=0).min() >= 0.92
+
+
+def test_cancerseek_at_epsilon_8(tmp_path):
+    sites = real_data("cohorts/cancerseek")
+    plan = Plan.model_validate({"models": ["oncofusion"], "privacy": {"epsilon": 8.0}})
+    reported = run(sites, tmp_path, plan).results.models["oncofusion"].pooled["auroc"].value
+    rows = predictions(sites, tmp_path)
+    exact = roc_auc_score(rows.cancer, rows.probability)
+    assert exact >= 0.92  # one run: the benchmark gives the mean of five
+    assert reported == pytest.approx(exact, abs=0.025)

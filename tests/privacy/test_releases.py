@@ -1,0 +1,162 @@
+"""Each kind of private reply: its sensitivity, its noise, and its charge."""
+
+from collections import defaultdict
+from typing import get_args
+
+import numpy as np
+import pytest
+from scipy.stats import beta, kstest
+
+from hospitals import CORES
+from oncofusion.messages import replies, requests
+from oncofusion.models import build_model
+from oncofusion.models.predictor import Predictor
+from oncofusion.plan import Plan
+from oncofusion.privacy.budget import site_budget
+from oncofusion.spec import StudySpec
+from oncofusion.stats.calibration import Calibration
+from oncofusion_client.data.cohort import read_study_cohort
+from oncofusion_client.release import summaries as regimes
+from oncofusion_client.release.noise import Curator
+from oncofusion_client.release.refusal import RefusedError
+from oncofusion_client.release.summaries import NoisedSummaries
+from oncofusion_client.work.patients import Dealt
+from opacus_twin import random_problem
+
+PRIVACY = {"sample_rate": 1.0, "cancer_types": ["Lung", "Liver"], "stages": ["I", "II"]}
+PLAN = Plan.model_validate(
+    {"models": ["oncofusion"], "validation": "cross-validation", "folds": 2, "privacy": PRIVACY}
+)
+SPEC = StudySpec(id="s", plan=PLAN, sites={"a": ""})
+
+
+def every_reply(cohort, released):
+    """Through every step of a private study, on fixed requests."""
+    modalities = {
+        name: part.model_copy(update={"chosen": part.chosen[:1]})
+        for name, part in released.recipe.modalities.items()
+    }
+    recipe = released.recipe.model_copy(
+        update={"modalities": modalities, "origins": ["Lung", "Liver"]}
+    )
+    size = build_model("oncofusion", PLAN, recipe).network.size
+    weights = dict.fromkeys(SPEC.trainings, np.random.default_rng(0).normal(0, 0.1, size))
+    line = Calibration(slope=1, intercept=0, threshold_95=0, threshold_99=0.5)
+    held = {name: Predictor(weights=weights[name], calibration=line) for name in list(weights)[:2]}
+    site = NoisedSummaries(SPEC, "a", cohort, CORES)
+    site.describe()
+    site.study.prepare(requests.Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)))
+    site.train(requests.Train(round=0, broadcasts=weights), {})
+    site.calibrate(requests.Calibrate(weights=weights))
+    site.study.predict(requests.Evaluate(predictors=held))
+    site.evaluation()
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """What the curator was given and gave back, in units of the stated sensitivity."""
+    seen, original = defaultdict(list), Curator.noised
+
+    def noised(self, purpose, exact, sensitivity=1, count=1):
+        result = original(self, purpose, exact, sensitivity, count)
+        seen[purpose].append((exact / sensitivity, (result - exact) / sensitivity))
+        return result
+
+    monkeypatch.setattr(Curator, "noised", noised)
+    return seen
+
+
+def test_one_patient_moves_no_release_beyond_its_sensitivity(
+    consortium, baseline, seen, monkeypatch
+):
+    cohort = read_study_cohort(consortium / "synthetic-c")
+    repeats = Dealt(cohort, SPEC, "a").weight < 1
+    # Couple the two runs: no masks, and always a patient's first sample.
+    monkeypatch.setattr(regimes, "secret_generator", FixedDraws)
+    every_reply(cohort, baseline.model)
+    whole = dict(seen)
+    assert set(whole) == set(site_budget(SPEC, "a"))
+    largest = defaultdict(float)
+    typed = (cohort.cancer_type == "Lung") & (cohort.stage == "II")
+    for patient in {
+        *cohort.patient_ids[repeats][:4],
+        *cohort.patient_ids[typed][:3],
+        cohort.patient_ids[0],
+    }:
+        seen.clear()
+        every_reply(cohort.where(cohort.patient_ids != patient), baseline.model)
+        for purpose, calls in whole.items():
+            for (before, _), (after, _) in zip(calls, seen[purpose], strict=True):
+                largest[purpose] = max(largest[purpose], np.linalg.norm(before - after))
+    assert all(0.45 < change < 1.001 for change in largest.values()), largest
+
+
+class FixedDraws:
+    def random(self, shape, dtype=float):
+        return np.zeros(shape, dtype)
+
+    def integers(self, high):
+        return 0 * high
+
+
+def test_each_release_has_the_noise_that_it_is_charged_for(consortium, baseline, seen):
+    cohort = read_study_cohort(consortium / "synthetic-c")
+    cohort = cohort.where(np.arange(len(cohort)) < 20)
+    for _ in range(60):
+        every_reply(cohort, baseline.model)
+    for purpose, charge in site_budget(SPEC, "a").items():
+        noise = np.concatenate([added.ravel() for _, added in seen[purpose]])[:100_000]
+        assert noise.std() == pytest.approx(
+            charge.noise_multiplier, rel=5 / (2 * len(noise)) ** 0.5
+        )
+        assert kstest(noise / charge.noise_multiplier, "norm").pvalue > 1e-6
+
+
+@pytest.mark.parametrize("kind", get_args(get_args(replies.Reply)[0]))
+def test_no_reply_that_holds_data_leaves_uncharged(kind, consortium):
+    site = NoisedSummaries(SPEC, "a", read_study_cohort(consortium / "synthetic-c"), CORES)
+    if kind is replies.Ready:
+        assert list(kind.model_fields) == ["kind"]
+        return
+    with pytest.raises(RefusedError, match="uncharged"):
+        site.clear(kind.model_construct())
+    if kind not in (replies.NoisedDescription, replies.NoisedCounts, replies.Sums):
+        site.describe()
+        with pytest.raises(RefusedError, match="uncharged"):
+            site.clear(kind.model_construct())
+
+
+def audited_epsilon(noise_factor):
+    """Plant patients who each light up a marker of their own, half of them at random."""
+    canaries, rng = 1000, np.random.default_rng(0)
+    plan = Plan.model_validate({"models": ["logistic"], "privacy": {"epsilon": 1.0}})
+    budget = site_budget(StudySpec(id="s", plan=plan, sites={"a": "", "b": ""}), "a")
+    charge = budget["training"]
+    curator = Curator(
+        {
+            "training": charge.model_copy(
+                update={"noise_multiplier": charge.noise_multiplier * noise_factor}
+            )
+        }
+    )
+    planted = rng.permutation(canaries) < canaries // 2
+    model, weights, rows = random_problem(plan, [canaries], canaries // 2, rng)
+    rows.inputs.scores[0][:] = 6 * np.eye(canaries)[planted]
+    rows.cancer[:], rows.origin[:] = 1, -1
+    learner = model.learner(rows)
+    evidence = -sum(
+        curator.noised(
+            "training", learner.update(0 * weights, {}, 0, regimes.secret_generator())[0]
+        )
+        for _ in range(charge.count)
+    )[:canaries]
+    guessed = evidence > np.quantile(evidence, 0.7)
+    hits, false = (np.count_nonzero(guessed & side) for side in (planted, ~planted))
+    lowest_hit_rate = beta.ppf(0.025, hits, canaries // 2 - hits + 1)
+    return np.log((lowest_hit_rate - 1e-5) / beta.ppf(0.975, false + 1, canaries // 2 - false))
+
+
+def test_a_canary_audit_passes_and_would_catch_a_tenth_of_the_noise():
+    full, tenth = audited_epsilon(1), audited_epsilon(0.1)
+    print(f"lower bounds on epsilon: {full:.2f} and {tenth:.2f}")
+    assert full < 1 < tenth
