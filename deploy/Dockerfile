@@ -9,7 +9,7 @@ ARG PIP_SOURCE=""
 RUN python3 -m venv /opt/oncofusion \
     && /opt/oncofusion/bin/pip install --no-cache-dir ${TORCH_SOURCE} torch==2.13.0
 COPY . /source
-RUN /opt/oncofusion/bin/pip install --no-cache-dir ${PIP_SOURCE} /source
+RUN /opt/oncofusion/bin/pip install --no-cache-dir ${PIP_SOURCE} "/source[genomics]"
 
 FROM ${BASE_IMAGE} AS runtime
 COPY --from=build /opt/oncofusion /opt/oncofusion

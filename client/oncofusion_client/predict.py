@@ -9,7 +9,8 @@ from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.measurements import COVARIATES
 from oncofusion.models.folder import ReleasedModel, load_model
 from oncofusion.storage import write_table
-from oncofusion_client.data.cohort import Cohort, read_cohort
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.work.cores import core_pool
 from oncofusion_client.work.predictions import COLUMNS, prediction_rows
 
@@ -48,8 +49,9 @@ def predict_folder(model_folder: Path, site: Path, out: Path) -> tuple[ReleasedM
 def _report_gaps(released: ReleasedModel, cohort: Cohort, usable: np.ndarray, site: Path) -> None:
     for name, modality in released.recipe.modalities.items():
         markers, assay = modality.scaling.markers, cohort.measurements.assays.get(name)
-        absent = sorted(set(markers) - set(assay.markers if assay else ()))
-        if name == COVARIATES or not absent:
+        places = assay.panel.locate(markers)[0] if assay else np.full(len(markers), -1)
+        absent = [markers[at] for at in np.flatnonzero(places < 0)]
+        if name == COVARIATES or not absent or (assay and assay.unlisted == 0):
             continue
         if assay and len(absent) == len(markers):
             raise OncoFusionError(

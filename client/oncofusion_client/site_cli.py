@@ -42,7 +42,7 @@ def init(
     home: Home = HOME,
 ) -> None:
     """Create this site's key and settings."""
-    from oncofusion_client.data.cohort import read_study_cohort
+    from oncofusion_client.data.folder import read_study_cohort
     from oncofusion_client.home.home import SiteHome
 
     if home.resolve().is_relative_to(data.resolve()):
@@ -96,6 +96,14 @@ def check(
         check_folder(folder, all_names)
     else:
         check_home(_open(home), all_names)
+
+
+@site.command()
+def draft(folder: Annotated[Path, typer.Argument(help="A folder of exports.")]) -> None:
+    """Print a first site.toml for a folder, to check and save there."""
+    from oncofusion_client.data.draft import draft_layout
+
+    typer.echo(draft_layout(folder), nl=False)
 
 
 @site.command()

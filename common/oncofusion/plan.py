@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from oncofusion.errors import some
+from oncofusion.features.origins import origin_key
 from oncofusion.models import model_names
 from oncofusion.settings import Settings, read_settings
 
@@ -68,7 +69,7 @@ class Privacy(Settings):
     @field_validator("cancer_types", "stages")
     @classmethod
     def _distinct(cls, names: list[str]) -> list[str]:
-        if len({name.casefold() for name in names} - {""}) < len(names):
+        if len(set(map(origin_key, names)) - {""}) < len(names):
             raise ValueError("a name is empty, or given twice.")
         return names
 
@@ -89,6 +90,7 @@ class Plan(Settings):
     models: list[str] = Field(["oncofusion", "logistic"], min_length=1)
     seed: int = Field(0, ge=0, lt=2**63)
     minimum_group_size: int = Field(5, ge=3, le=1000)
+    acknowledge: list[Literal["restated_label", "two_labels", "different_scales"]] = []
     features: Features = Features()
     training: Optimisation = Optimisation()
     network: Network = Network()

@@ -1,7 +1,6 @@
 """Carry out one order: run the study from its checkpoints, and keep its status current."""
 
 import logging
-import shutil
 import statistics
 import time
 from collections.abc import Collection, Mapping
@@ -62,13 +61,12 @@ class Conductor:
         study, spec = self._study, self._order.spec
         self._on_wait(self._status.awaited)
         checkpoints = study.checkpoints(spec.attempt)
-        for folder in set(study.folder.glob("attempt-*")) - {checkpoints}:
-            shutil.rmtree(folder)
+        study.remove_checkpoints(keep=checkpoints)
         consortium = Consortium(grid, spec, nodes, Shelf(checkpoints), self._on_wait)
         outcome = run_study(consortium, self._on_stage)
         outcome.save(checkpoints / "results")
         (checkpoints / "results").rename(study.results)
-        shutil.rmtree(checkpoints)  # the sites' summaries are no longer needed
+        study.remove_checkpoints()  # the sites' summaries are no longer needed
         self._note(state="finished", awaited=[], seconds_left=None)
 
     def _on_stage(self, stage: str, done: int = 0, rounds: int = 0) -> None:

@@ -11,6 +11,29 @@ _MESSAGES = {
         "Every count and figure comes from noised tables, and the intervals include that noise. "
         "Thresholds come from a fitted curve, so check the specificity that they reached."
     ),
+    "restated_label": (
+        "Acknowledged in the plan (restated_label): {modality} {markers} alone separates the "
+        "classes almost perfectly. If that is an artefact, so are these figures."
+    ),
+    "two_labels": (
+        "Acknowledged in the plan (two_labels): a patient may be both a case and a control."
+    ),
+    "different_scales": (
+        "Acknowledged in the plan (different_scales): {modality} {markers} lies orders of "
+        "magnitude from the other sites' values."
+    ),
+    "confounding": (
+        "{modality}. Cancers and controls differ in it, and a model can pick that up in place of "
+        "cancer. This cannot be removed."
+    ),
+    "unflagged_limits": (
+        "Runs of one value go with the label, and were treated as detection limits that had lost "
+        "their flags: {modality} {markers}."
+    ),
+    "constant_at_site": (
+        "One value for everyone, and counted as missing here: {modality} {markers}."
+    ),
+    "unused_setting": "{modality} That setting had no effect.",
     "common_limits": (
         "Each {modality} marker has one detection limit for all samples: the strictest among the "
         "training sites, or the plan's. Limits that differ between assay runs can reveal the label."
@@ -28,6 +51,14 @@ _MESSAGES = {
     "uneven_missingness": (
         "Cancers and controls differ in how often {modality} values are missing. Training masked "
         "values until they did not, so that being measured is no evidence of cancer."
+    ),
+    "uneven_and_silent": (
+        "Having {modality} data goes with the label, while its values do not. It was left out of "
+        "at least one fold."
+    ),
+    "uneven_quality": (
+        "Cancers and controls differ in {modality} {markers}, so it was not used in at least one "
+        "fold: weighting by it would shift one class's scores."
     ),
     "selected_markers": (
         "The {modality} table is wide, so each ensemble member selected its markers from its own "

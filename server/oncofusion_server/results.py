@@ -59,6 +59,7 @@ class Results(Record):
     synthetic: bool
     plan: Plan
     sites: dict[str, Census]
+    confounding: dict[str, float]  # the AUROC of site, batch, age or sex alone
     models: dict[str, ModelResults]
     findings: list[Finding]
     privacy: dict[str, dict[str, float | None]]  # each site's epsilon and delta

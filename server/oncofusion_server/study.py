@@ -52,9 +52,8 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
     watch(APPROVAL)
     consents = propose(consortium)
     watch("agreeing the preprocessing")
-    censuses, recipes = (agree_privately if private else agree_recipes)(
-        consortium, consents, findings
-    )
+    agreed = (agree_privately if private else agree_recipes)(consortium, consents, findings)
+    censuses, recipes = agreed.censuses, agreed.recipes
     runs = train(consortium, recipes, partial(watch, "training"))
     watch("calibrating")
     scores = (
@@ -67,7 +66,11 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
         for name, run in runs.items()
     }
     watch("evaluating")
-    internal, external = (evaluate_privately if private else evaluate)(consortium, predictors)
+    internal, external = (
+        evaluate_privately(consortium, predictors, scores)
+        if private
+        else evaluate(consortium, predictors)
+    )
 
     models, released = {}, {}
     for model in spec.plan.models:
@@ -84,6 +87,11 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
     for site, census in censuses.items():
         if not (census.cancers and census.controls):
             findings.add("one_class_site", sites=[site])
+    for name, area in agreed.confounding.items():
+        if area >= 0.6:
+            findings.add(
+                "confounding", f"{name.capitalize()} alone has an AUROC of about {area:.2f}"
+            )
     if private:
         findings.add("noised")
     results = Results(
@@ -91,6 +99,7 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
         synthetic=synthetic,
         plan=spec.plan,
         sites=censuses,
+        confounding=agreed.confounding,
         models=models,
         findings=findings.listed(),
         privacy={site: _spent(spec, site) for site in spec.sites},

@@ -21,7 +21,7 @@ from oncofusion_sim.workers import hosted_sites
 def site_folders(folder: Path) -> dict[str, Path]:
     if not folder.is_dir():
         raise OncoFusionError(f"{folder}: no such folder.")
-    if (folder / "samples.csv").exists():
+    if (folder / "site.toml").exists() or any(path.is_file() for path in folder.glob("samples.*")):
         raise OncoFusionError(
             f"{folder} is one site's folder. Give the folder that holds a folder per site, or deal "
             "this one into sites with `oncofusion split`."

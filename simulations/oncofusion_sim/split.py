@@ -1,6 +1,5 @@
 """Dealing one cohort into site folders. All samples of a patient stay together."""
 
-import csv
 import re
 import shutil
 from collections import Counter
@@ -12,8 +11,10 @@ from oncofusion.errors import OncoFusionError, some
 from oncofusion.record import Array
 from oncofusion.seeds import stream
 from oncofusion.spec import MOST_SITES
-from oncofusion_client.data.cohort import Cohort, read_cohort, site_tables
-from oncofusion_client.data.table import column_key, open_table
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.folder import read_cohort
+from oncofusion_client.data.table import column_key
+from oncofusion_sim.export import sample_columns, write_site
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
 
 _LEAST_PATIENTS = 20
@@ -25,48 +26,45 @@ def split_cohort(
 ) -> Counter[str]:
     """Write the site folders, and return the number of samples in each."""
     cohort = read_cohort(folder)
-    tables = site_tables(folder)
-    if column:
-        site_of = _by_column(tables["samples"], cohort, column)
-    else:
-        site_of = _at_random(cohort, sites, skew, stream(seed, "split"))
-    for site in set(site_of.values()):
+    site_of = (
+        _by_column(cohort, column)
+        if column
+        else _at_random(cohort, sites, skew, stream(seed, "split"))
+    )
+    for site in set(site_of):
         (out / site).mkdir()
         if (folder / SYNTHETIC_MARK).exists():
             shutil.copy(folder / SYNTHETIC_MARK, out / site)
-    for name, path in tables.items():
-        _deal_table(path, {site: out / site / f"{name}.csv" for site in site_of.values()}, site_of)
-    return Counter(site_of.values())
+        write_site(cohort.where(site_of == site), out / site)
+    return Counter(site_of)
 
 
-def _by_column(path: Path, cohort: Cohort, column: str) -> dict[str, str]:
-    patient_of = dict(zip(cohort.sample_ids, cohort.patient_ids, strict=True))
-    site_of: dict[str, str] = {}
-    homes: dict[str, str] = {}
-    levels: dict[str, str] = {}
-    with open_table(path) as table:
-        keys = [column_key(name) for name in table.columns]
-        if column_key(column) not in keys:
-            raise table.fault(f"no column is named {column!r}, only {some(table.columns, 12)}.")
-        index = keys.index(column_key(column))
-        for sample, cells in table:
-            level = cells[index].strip()
-            site = re.sub(r"[^\w+-]+", "-", level.casefold()).strip("-")[:64]
-            if not site:
-                raise table.fault("the cell names no site.", column)
-            if levels.setdefault(site, level).casefold() != level.casefold():
-                raise table.fault(f"{level!r} and {levels[site]!r} give one folder name.", column)
-            if len(levels) > MOST_SITES:
-                raise table.fault(f"more than the limit of {MOST_SITES} sites.", column)
-            if homes.setdefault(patient_of[sample], site) != site:
-                raise table.fault(f"the patient {patient_of[sample]!r} is at two sites.", column)
-            site_of[sample] = site
+def _by_column(cohort: Cohort, column: str) -> Array:
+    columns = sample_columns(cohort)
+    if not (found := [name for name in columns if column_key(name) == column_key(column)]):
+        raise OncoFusionError(
+            f"No column of the samples is named {column!r}, only {some(columns, 12)}."
+        )
+    levels = [str(level) for level in columns[found[0]]]
+    folders = {
+        level: re.sub(r"[^\w+-]+", "-", level.casefold()).strip("-")[:64] for level in levels
+    }
+    site_of = np.array([folders[level] for level in levels], object)
+    if not all(site_of):
+        raise OncoFusionError(
+            f"{column!r} names no site for {some(cohort.sample_ids[site_of == ''])}."
+        )
+    if len(folders) > MOST_SITES or len(set(folders.values())) < len(folders):
+        raise OncoFusionError(
+            f"{column!r} has over {MOST_SITES} levels, or two that give one folder name."
+        )
+    homes = Counter(patient for patient, _ in set(zip(cohort.patient_ids, site_of, strict=True)))
+    if torn := sorted(patient for patient, count in homes.items() if count > 1):
+        raise OncoFusionError(f"By {column!r}, these patients are at two sites: {some(torn)}.")
     return site_of
 
 
-def _at_random(
-    cohort: Cohort, sites: int, skew: float | None, rng: np.random.Generator
-) -> dict[str, str]:
+def _at_random(cohort: Cohort, sites: int, skew: float | None, rng: np.random.Generator) -> Array:
     _, first, patient = np.unique(cohort.patient_ids, return_index=True, return_inverse=True)
     if len(first) < sites * _LEAST_PATIENTS:
         raise OncoFusionError(
@@ -78,7 +76,7 @@ def _at_random(
     else:
         dealt = _dirichlet(diagnosis, sites, skew, rng)
     names = [f"site-{index + 1:0{len(str(sites))}}" for index in dealt[patient]]
-    return dict(zip(cohort.sample_ids, names, strict=True))
+    return np.array(names, object)
 
 
 def _dirichlet(diagnosis: Array, sites: int, skew: float, rng: np.random.Generator) -> Array:
@@ -94,15 +92,3 @@ def _dirichlet(diagnosis: Array, sites: int, skew: float, rng: np.random.Generat
         f"--dirichlet {skew} keeps leaving a site with fewer than {_LEAST_PATIENTS} patients. "
         "Raise it, or ask for fewer sites."
     )
-
-
-def _deal_table(path: Path, targets: dict[str, Path], site_of: dict[str, str]) -> None:
-    """Cells are copied as they are: the copies are data to be read again, like their source."""
-    rows: dict[str, list[list[str]]] = {site: [] for site in targets}
-    with open_table(path) as table:
-        for sample, cells in table:
-            rows[site_of[sample]].append([sample, *cells])
-    for site, target in targets.items():
-        with target.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, delimiter=table.delimiter, lineterminator="\n")
-            writer.writerows([["sample_id", *table.columns], *rows[site]])

@@ -18,7 +18,7 @@ from pathlib import Path
 from flwr.clientapp import ClientApp
 
 from oncofusion_client.app import client_app
-from oncofusion_client.data.cohort import read_study_cohort
+from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.release.gate import Gate
 from oncofusion_client.work.cores import core_count, core_pool
 from oncofusion_sim.grid import Courier, deliver

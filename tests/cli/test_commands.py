@@ -3,10 +3,12 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import QUICK_PLAN, command, edit, read_text_table, results_of
+from helpers import QUICK_PLAN, command, edit, results_of
+from oncofusion_client.data.folder import read_cohort
 
 
 def test_the_default_study_is_synthetic_and_as_hard_as_real_life(tmp_path):
@@ -91,13 +93,13 @@ def test_a_bad_site_is_named_and_an_earlier_run_survives(sites, tmp_path):
 def test_split_keeps_every_row_and_each_patient_whole(consortium, tmp_path, way):
     source = consortium / "synthetic-a"
     command("split", source, *way, "--out", tmp_path / "out")
-    for path in source.glob("*.csv"):
-        parts = [read_text_table(part) for part in (tmp_path / "out").glob(f"*/{path.name}")]
-        assert (
-            pd.concat(parts)
-            .sort_values("sample_id", ignore_index=True)
-            .equals(read_text_table(path))
-        )
+    whole, parts = (
+        read_cohort(source),
+        [read_cohort(part) for part in (tmp_path / "out").glob("[!.]*")],
+    )
+    assert sum(map(len, parts)) == len(whole)
+    for part in parts:
+        assert part.digest() == whole.where(np.isin(whole.sample_ids, part.sample_ids)).digest()
     samples = [pd.read_csv(path) for path in (tmp_path / "out").glob("*/samples.csv")]
     patients = [part.drop_duplicates("patient_id") for part in samples]
     assert pd.concat(patients).patient_id.is_unique

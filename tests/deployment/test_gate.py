@@ -14,7 +14,6 @@ from oncofusion.security.identity import Identity, fingerprint
 from oncofusion.security.secure_sum import new_secret, signed_key
 from oncofusion.spec import StudySpec
 from oncofusion_client.home import operator
-from oncofusion_client.home.home import SeenNames
 from oncofusion_client.home.live_data import LiveData
 
 PLAN = quick_plan(models=["logistic"], training={"rounds": 3})
@@ -64,7 +63,7 @@ def test_a_standing_approval_keeps_to_its_limits(homes, spec):
     home = homes["a"]
     with (home.folder / "settings.toml").open("a") as settings:
         settings.write("[standing_approval]\nmax_rounds = 4\nmin_sites_per_sum = 2\n")
-    SeenNames(digest=LiveData(home).current().names_digest()).save(home.seen_names_file)
+    LiveData(home).current().seen().save(home.seen_names_file)
     home.pin("b", fingerprint(spec.sites["b"]))
     assert propose(home, spec).reason is Reason.WAITING
     home.pin("c", fingerprint(spec.sites["c"]))

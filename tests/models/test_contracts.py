@@ -9,7 +9,7 @@ import torch
 from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models import build_model, model_names
 from oncofusion.models.batches import Table
-from oncofusion_client.data.cohort import read_cohort
+from oncofusion_client.data.folder import read_cohort
 
 
 @pytest.fixture(params=model_names())

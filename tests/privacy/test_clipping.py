@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 
+from oncofusion.models.layers import Use
+from oncofusion.models.training.private import clipped
 from oncofusion.plan import Plan
 from opacus_twin import Twin, arguments, random_problem
 
@@ -88,3 +90,14 @@ def test_batches_are_poisson_and_may_be_empty():
     assert (sizes.mean(), sizes.var(), (sizes == 0).mean()) == pytest.approx(
         (2, 1.9, 0.95**40), rel=0.15
     )
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e5, 1e7])
+def test_terms_that_cancel_cannot_hide_a_large_gradient(offset):
+    rng = np.random.default_rng(0)
+    inputs = torch.tensor(offset + 300 * rng.normal(size=(1, 8, 3, 50)), dtype=torch.float32)
+    slopes = torch.tensor(rng.normal(size=(1, 1, 3, 50)), dtype=torch.float32)
+    slopes -= slopes.mean(dim=2, keepdim=True)
+    [use] = clipped([Use("score", inputs.flatten(2), slopes.flatten(2))], 50)
+    each = (inputs.double() * use.outputs.view(slopes.shape)).sum(dim=2)
+    assert each.norm(dim=1).max() <= 1 + 1e-4

@@ -5,8 +5,8 @@ from sklearn.metrics import roc_auc_score
 
 from helpers import command, predictions, real_data, results_of, run
 from oncofusion.plan import Plan, Privacy
-from oncofusion.privacy.tables import SCORE_EDGES
-from oncofusion_server.private.evaluate import Noised, figures
+from oncofusion.stats.distribution import Distribution
+from oncofusion_server.private.evaluate import Noised, figures, score_grid
 
 
 def test_a_private_study_from_the_command_line(tmp_path):
@@ -26,12 +26,13 @@ def test_a_private_study_from_the_command_line(tmp_path):
 
 
 @pytest.mark.parametrize("noise", [1, 5])
-@pytest.mark.parametrize("gap", [0, 2.2])
+@pytest.mark.parametrize("gap", [0, 0.36, 1.5, 2.2, 3.3])
 def test_intervals_cover_the_truth_with_the_noise(noise, gap):
     rng, covered = np.random.default_rng(0), []
-    edges = np.concatenate([[-np.inf], SCORE_EDGES, [np.inf]])
-    shares = np.diff(ndtr((edges - np.array([[-0.5], [0.5]]) * gap * 2.2) / 2.2))
-    for _ in range(300):
+    centres = np.array([[-9], [gap - 9]])  # as at a low prevalence
+    edges = score_grid(*(Distribution.of(rng.normal(centre, 1, 200)) for centre in centres))
+    shares = np.diff(ndtr(edges - centres), prepend=0, append=1)
+    for _ in range(600):
         exact = {
             "scores": rng.multinomial(400, shares),
             "calls": rng.multinomial(400, [[0.95, 0.04, 0.01]] * 2),

@@ -15,7 +15,7 @@ from oncofusion.plan import Plan
 from oncofusion.privacy.budget import site_budget
 from oncofusion.spec import StudySpec
 from oncofusion.stats.calibration import Calibration
-from oncofusion_client.data.cohort import read_study_cohort
+from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.release import summaries as regimes
 from oncofusion_client.release.noise import Curator
 from oncofusion_client.release.refusal import RefusedError
@@ -48,8 +48,9 @@ def every_reply(cohort, released):
     site.study.prepare(requests.Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)))
     site.train(requests.Train(round=0, broadcasts=weights), {})
     site.calibrate(requests.Calibrate(weights=weights))
-    site.study.predict(requests.Evaluate(predictors=held))
-    site.evaluation()
+    request = requests.Evaluate(predictors=held, grids={"oncofusion": np.linspace(-3, 3, 7)})
+    site.study.predict(request)
+    site.evaluation(request)
 
 
 @pytest.fixture

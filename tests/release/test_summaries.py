@@ -12,7 +12,7 @@ from oncofusion.messages.requests import Draft
 from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution, Histogram
 from oncofusion.stats.roc import area_under_roc
-from oncofusion_client.data.cohort import read_cohort
+from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch

@@ -8,7 +8,7 @@ from helpers import edit, predictions, quick_plan, read_text_table, real_data, r
 from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
 from oncofusion.stats.roc import exact_auroc
-from oncofusion_client.data.cohort import read_cohort
+from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.work.patients import Patients
 from oncofusion_sim.synthetic import write_consortium
 

@@ -121,8 +121,9 @@ def test_being_measured_is_no_evidence_of_cancer(settings, sites, tmp_path):
         noise = samples[["sample_id"]].assign(
             a=rng.random(len(samples)), b=rng.random(len(samples))
         )
-        noise.to_csv(site / "protein.csv", index=False)
         measured = rng.random(len(samples)) < np.where(samples.cancer == "1", 0.9, 0.2)
+        # One marker has gaps of its own, so that the masks are tested too.
+        noise.assign(b=noise.b.where(measured)).to_csv(site / "protein.csv", index=False)
         noise[measured].to_csv(site / "extra.csv", index=False)
     results = run(sites, tmp_path, quick_plan(**settings, training={"rounds": 20})).results
     assert "uneven_missingness" in {finding.kind for finding in results.findings}

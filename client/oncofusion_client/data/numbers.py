@@ -1,57 +1,116 @@
 """Cells that hold measurements: numbers, gaps, and censored values such as `<16.1`."""
 
+import math
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 
 import numpy as np
 
+from oncofusion.errors import OncoFusionError
 from oncofusion.features.measurements import ABOVE, BELOW, MEASURED
 from oncofusion.record import Array
 from oncofusion_client.data.table import MISSING_WORDS, Table
 
-_NUMBER = re.compile(r"(<=?|>=?|≤|≥)?\s*([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?)")
-_LARGEST = 1e30
+LARGEST = 1e30
+_SIGNS = {"<": BELOW, "<=": BELOW, "≤": BELOW, ">": ABOVE, ">=": ABOVE, "≥": ABOVE}
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
+_UNDETECTED = re.compile(r"<\s?l?l?o[dq]|bdl|blq|bloq|not detected")
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 class NumberReader:
-    """Reads one table's numbers, and holds it to one decimal mark."""
+    """Reads one table's numbers, and holds it to one decimal mark.
 
-    def __init__(self, table: Table) -> None:
+    `1,250` is taken as a decimal at first. `finish` objects if nothing in the file bears that out.
+    """
+
+    def __init__(self, table: Table, below: Sequence[str] = (), above: Sequence[str] = ()) -> None:
         self._table = table
-        self._decimal_mark = "." if table.delimiter == "," else ""
+        self.mark: str = table.source.decimal or ""
+        self._missing = MISSING_WORDS | {word.casefold() for word in table.source.missing}
+        signs = _SIGNS | dict.fromkeys(below, BELOW) | dict.fromkeys(above, ABOVE)
+        self._signs = sorted(
+            ((sign.casefold(), side) for sign, side in signs.items()), reverse=True
+        )
+        self._usual_mark = "," if table.rows.delimiter == ";" else "."
+        self._doubts: dict[str, OncoFusionError] = {}
+        self._known: dict[str, tuple[float, int]] = {}
 
-    def row(self, cells: list[str]) -> tuple[Array, Array]:
+    def row(self, cells: list[str], columns: Sequence[str]) -> tuple[Array, Array]:
         """Values and censoring."""
-        if self._decimal_mark == "." and "_" not in "".join(cells):
-            with suppress(ValueError):
-                values = np.array(cells, np.float64)
-                if (np.abs(values) < _LARGEST).all():
-                    return values.astype(np.float32), np.zeros(len(cells), np.int8)
-        parsed = np.array(list(map(self.cell, cells, self._table.columns))).reshape(-1, 2)
-        return parsed[:, 0].astype(np.float32), parsed[:, 1].astype(np.int8)
+        quick = self.mark == "." and not self._table.source.missing and "_" not in "".join(cells)
+        values = np.array([*map(_plain, cells)]) if quick else np.full(len(cells), np.nan)
+        censoring = np.zeros(len(cells), np.int8)
+        for index in np.flatnonzero(~(np.abs(values) < LARGEST)).tolist():
+            values[index], censoring[index] = self.cell(cells[index], columns[index])
+        return values.astype(np.float32), censoring
 
     def cell(self, text: str, column: str) -> tuple[float, int]:
-        text = text.strip().replace("\N{MINUS SIGN}", "-")
-        found = _NUMBER.fullmatch(text)
-        if not found:
-            if text.casefold() in MISSING_WORDS:
-                return np.nan, MEASURED
-            raise self._table.fault(
-                f"{text[:40]!r} is not a number. Leave a missing value empty, and write a value "
-                "beyond a detection limit like <16.1 or >5000.",
-                column,
+        if text not in self._known:
+            try:
+                parsed = self._parse(text, column)
+            except ValueError as error:
+                self._table.problem(f"{text.strip()[:40]!r} {error}", column)
+                return math.nan, MEASURED
+            if len(self._known) > 10**5:
+                return parsed
+            self._known[text] = parsed
+        return self._known[text]
+
+    def finish(self) -> None:
+        for mark, doubt in self._doubts.items():
+            if mark != (self.mark or self._usual_mark):
+                raise doubt
+
+    def _parse(self, written: str, column: str) -> tuple[float, int]:
+        text = " ".join(written.casefold().replace("\N{MINUS SIGN}", "-").split())
+        if text in self._missing:
+            return math.nan, MEASURED
+        if _UNDETECTED.fullmatch(text) or ((text, BELOW) in self._signs and text not in _SIGNS):
+            return 0.0, BELOW
+        side = MEASURED
+        for sign, meaning in self._signs:
+            if text.startswith(sign) or (sign not in _SIGNS and text.endswith(sign)):
+                text, side = text.removeprefix(sign).removesuffix(sign).strip(), meaning
+                break
+        divisor, text = 100 if text.endswith("%") else 1, text.removesuffix("%").strip()
+        number = self._with_point(text, written.strip(), column)
+        if not _NUMBER.fullmatch(number):
+            raise ValueError(
+                "is not a number. Leave a missing value empty, and write a censored one like "
+                "<16.1. site.toml can name other marks, or drop the column."
             )
-        sign, number = found.groups()
-        if mark := "," if "," in number else "." if "." in number else "":
-            self._decimal_mark = self._decimal_mark or mark
-            if mark != self._decimal_mark:
-                raise self._table.fault(
-                    f"in {text!r}, the {mark!r} may mark decimals or thousands, since this file's "
-                    f"decimal mark is {self._decimal_mark!r}. Save it with one decimal mark and "
-                    "no thousands separators.",
-                    column,
+        if abs(value := float(number)) >= LARGEST:
+            raise ValueError("is too large for a measurement.")
+        return value / divisor, side
+
+    def _with_point(self, text: str, written: str, column: str) -> str:
+        mark = "," if "," in text else "." if "." in text else ""
+        if grouped := _GROUPED.fullmatch(text):
+            separator, decimal = grouped.groups()
+            doubtful = separator == mark and not decimal and text.count(separator) == 1
+            if doubtful and self._table.source.decimal != _OTHER_MARK[mark]:
+                if mark not in self._doubts:
+                    self._doubts[mark] = self._table.fault(
+                        f"in {written!r}, the {mark!r} may mark decimals or thousands. Save the "
+                        f"file without thousands separators, or give `decimal` in site.toml.",
+                        column,
+                    )
+                return text.replace(",", ".")
+            text, mark = text.replace(separator, ""), decimal or ""
+        number = text.replace(",", ".")
+        if mark and _NUMBER.fullmatch(number):
+            self.mark = self.mark or mark
+            if mark != self.mark:
+                raise ValueError(
+                    f"has the decimal mark {mark!r}, and other cells have {self.mark!r}."
                 )
-        value = float(number.replace(",", "."))
-        if abs(value) >= _LARGEST:
-            raise self._table.fault(f"{text[:40]!r} is too large for a measurement.", column)
-        return value, MEASURED if not sign else BELOW if sign[0] in "<≤" else ABOVE
+        return number
+
+
+def _plain(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,88 +1,174 @@
-"""`samples.csv`: who each sample came from, and their diagnosis."""
+"""The table of samples: who each came from, and their diagnosis."""
 
+import math
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from oncofusion.errors import OncoFusionError
+from oncofusion.errors import OncoFusionError, some
+from oncofusion_client.data.layout import Extract, SampleSource, extract, files_of
 from oncofusion_client.data.numbers import NumberReader
-from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, open_table
+from oncofusion_client.data.report import Report
+from oncofusion_client.data.roster import Matcher, Roster
+from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, tidy
 
-_LABELS = {"1": 1, "yes": 1, "true": 1, "0": 0, "no": 0, "false": 0}
-_SEXES = {"female": "female", "f": "female", "male": "male", "m": "male", "other": "", "": ""}
+_CANCER_WORDS = ("1", "yes", "y", "true", "cancer", "case")
+_CONTROL_WORDS = ("0", "no", "n", "false", "control", "healthy")
+_FEMALE_WORDS, _MALE_WORDS = ("female", "f", "woman"), ("male", "m", "man")
 _UNKNOWN_WORDS = MISSING_WORDS | {"unknown"}
-_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])(?:[.,]0|[a-c]\d?)?", re.IGNORECASE)
+_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])\s?(?:[a-c]\d?)?", re.IGNORECASE)
 _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
-_KNOWN_COLUMNS = ("patient_id", "cancer", "cancer_type", "stage", "sex", "age")
-_ZERO_DECIMALS = re.compile(r"([.,]0+)?(e\+0+)?$")
+_ZERO_DECIMALS = re.compile(r"(?<=\d)([.,]0+)?([eE]\+0+)?$")
 _OLDEST = 130
+FIELDS = ("patient_id", "cancer", "cancer_type", "stage", "sex", "age", "batch")
+_FIELD_OF = {column_key(name): name for name in FIELDS} | {"gender": "sex"}
+Value = str | float
 
 
-@dataclass(frozen=True)
-class Sample:
-    id: str
-    patient: str
-    cancer: int
-    cancer_type: str
-    stage: str
-    sex: str
-    age: float
+@dataclass
+class Samples:
+    """In the order of the file."""
+
+    roster: Roster
+    fields: dict[str, dict[int, Value]] = field(default_factory=dict)  # by name, then by row
 
 
-def read_samples(path: Path, labelled: bool) -> list[Sample]:
-    """In the file's order. Unless `labelled`, the diagnosis is not read."""
-    samples = []
-    first_of_patient: dict[str, tuple[Sample, int]] = {}
-    with open_table(path) as table:
-        keys = [column_key(name) for name in table.columns]
-        if repeated := [key for key in _KNOWN_COLUMNS if keys.count(key) > 1]:
-            raise table.fault(f"more than one column is named {repeated[0]!r}.")
-        if labelled and "cancer" not in keys:
-            raise table.fault("no column is named cancer. It holds 1 for cancer, 0 for a control.")
-        numbers = NumberReader(table)
-        for sample_id, cells in table:
-            row = {key: " ".join(cell.split()) for key, cell in zip(keys, cells, strict=True)}
-            sample = _sample(sample_id, row, labelled, table, numbers)
-            earlier, line = first_of_patient.setdefault(sample.patient, (sample, table.line))
-            if earlier.cancer != sample.cancer:
-                raise table.fault(
-                    f"the patient {sample.patient!r} has the other label on line {line}.", "cancer"
+def read_samples(
+    folder: Path, sources: list[SampleSource], labelled: bool, report: Report
+) -> Samples:
+    """The first source lists the samples, and the others add to what is known of them."""
+    samples = Samples(Roster([], is_open=True))
+    for source in sources:
+        for path in files_of(folder, source.file):
+            with report.carrying_on():
+                _read_table(
+                    Table(path, source, report, samples.roster.__contains__),
+                    source,
+                    samples,
+                    labelled,
                 )
-            samples.append(sample)
-    if not samples:
-        raise OncoFusionError(f"{path}: no rows below the header.")
+        samples.roster.is_open = False
+    if sources and not report.problems:
+        name, labels = folder / sources[0].file, samples.fields.get("cancer")
+        if not samples.roster.ids:
+            raise OncoFusionError(f"{name}: no rows below the header.")
+        if labelled and labels is None:
+            raise OncoFusionError(f"{name}: no column is named cancer. It holds 1 or 0.")
+        if labelled and (
+            unlabelled := [
+                text for row, text in enumerate(samples.roster.ids) if row not in (labels or ())
+            ]
+        ):
+            raise OncoFusionError(f"{name}: no label for {some(unlabelled)}.")
     return samples
 
 
-def _sample(
-    sample_id: str, row: dict[str, str], labelled: bool, table: Table, numbers: NumberReader
-) -> Sample:
-    def known(key: str) -> str:
-        text = row.get(key, "")
-        return "" if text.casefold() in _UNKNOWN_WORDS else text
-
-    cancer = _LABELS.get(_ZERO_DECIMALS.sub("", row["cancer"].casefold())) if labelled else 0
-    if cancer is None:
-        raise table.fault(f"{row['cancer'][:40]!r} is neither 1 nor 0.", "cancer")
-    sex = _SEXES.get(known("sex").casefold())
-    if sex is None:
-        raise table.fault(f"{row['sex'][:40]!r} is not female, male, F, M or empty.", "sex")
-    age = numbers.cell(known("age"), "age")[0]
-    if not np.isnan(age) and not 0 <= age <= _OLDEST:
-        raise table.fault(f"{row['age']!r} is not an age in years.", "age")
-    return Sample(
-        id=sample_id,
-        patient=known("patient_id") or sample_id,
-        cancer=cancer,
-        cancer_type=known("cancer_type") if cancer else "",
-        stage=_stage(known("stage")) if cancer else "",
-        sex=sex,
-        age=age,
+def _read_table(table: Table, source: SampleSource, samples: Samples, labelled: bool) -> None:
+    columns = {
+        name: (table.index(found.column), found.pattern)
+        for name, found in _columns(table, source).items()
+        if labelled or name not in ("cancer", "cancer_type", "stage")
+    }
+    mapped = ", ".join(
+        f"{name} from {table.columns[at]!r}" for name, (at, _) in columns.items() if name in FIELDS
     )
+    table.report.mapping.append(f"samples: {table.name}: {mapped or 'ids only'}")
+    matcher, numbers = (
+        Matcher(samples.roster, source, table.report, table.name),
+        NumberReader(table),
+    )
+    parsed: dict[tuple[str, str], Value] = {}
+    for sample, cells in _by_sample(table):
+        if (row := matcher.row(sample, f"line {table.line}")) is None:
+            continue
+        for name, (index, pattern) in columns.items():
+            text = extract(pattern, tidy(cells[index])) or ""
+            try:
+                if (value := parsed.get((name, text))) is None:
+                    value = parsed[name, text] = _value(name, text, source, numbers)
+                earlier = samples.fields.setdefault(name, {}).setdefault(row, value)
+                if earlier is not value and earlier != value and name in FIELDS:
+                    raise ValueError(f"differs from {earlier!r} in an earlier table.")
+            except ValueError as error:
+                table.problem(f"{text[:40]!r} {error}", table.columns[index])
+    numbers.finish()
+    matcher.finish()
 
 
-def _stage(text: str) -> str:
-    found = _STAGE.fullmatch(text)
-    return _ROMAN.get(found[1], found[1].upper()) if found else text
+def _by_sample(table: Table) -> Iterator[tuple[str, list[str]]]:
+    if not table.transposed:
+        yield from table.identified()
+        return
+    for name in table.columns[1:]:  # only the ids, for labels that a pattern takes from them
+        if sample := table.source.sample_id(name):
+            yield sample, [name]
+        else:
+            table.problem(f"{name!r} does not match id_pattern.")
+
+
+def _columns(table: Table, source: SampleSource) -> dict[str, Extract]:
+    """With no mapping, every named column is kept: any may define a subgroup."""
+    if table.transposed:
+        return {
+            name: found.model_copy(update={"column": table.columns[0]})
+            for name, found in source.columns.items()
+        }
+    names = [_FIELD_OF.get(column_key(name), name) for name in table.columns]
+    own = {
+        name: Extract(column=column)
+        for index, (name, column) in enumerate(zip(names, table.columns, strict=True))
+        if column
+        and name not in source.columns
+        and (
+            name in FIELDS
+            or (not source.columns and index != table.id_column() and names.count(name) == 1)
+        )
+    }
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and name in own]:
+        raise table.fault(f"more than one column gives {repeated[0]!r}.")
+    return own | source.columns
+
+
+def _value(name: str, text: str, source: SampleSource, numbers: NumberReader) -> Value:
+    word = _ZERO_DECIMALS.sub("", text).casefold()
+    unknown = word in _UNKNOWN_WORDS or text in source.missing
+    if name == "cancer":
+        stated = source.cancer_words or source.control_words
+        sides = (
+            (source.control_words, source.cancer_words)
+            if stated
+            else (_CONTROL_WORDS, _CANCER_WORDS)
+        )
+        if (label := _side(word, sides, unknown)) is None:
+            raise ValueError(
+                "is neither 1 nor 0. site.toml can give cancer_words and control_words."
+            )
+        return label
+    if name == "age":
+        age = math.nan if unknown else numbers.cell(text, name)[0]
+        if age < 0 or age > _OLDEST:
+            raise ValueError("is not an age in years.")
+        return age
+    if unknown or (name == "sex" and word == "other"):
+        return ""
+    if name == "sex":
+        sex = _side(
+            word, (source.female_words or _FEMALE_WORDS, source.male_words or _MALE_WORDS), False
+        )
+        if sex is None:
+            raise ValueError("is not female, male, F, M or empty.")
+        return ("female", "male")[sex]
+    if name == "stage" and (found := _STAGE.fullmatch(word)):
+        return _ROMAN.get(found[1], found[1].upper())
+    return text
+
+
+def _side(word: str, sides: tuple[Sequence[str], Sequence[str]], unknown: bool) -> int | None:
+    """A side with the word `*` takes all others."""
+    for wanted in (word,) if unknown else (word, "*"):
+        for side, words in enumerate(sides):
+            if wanted in map(str.casefold, words):
+                return side
+    return None

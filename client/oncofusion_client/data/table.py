@@ -1,101 +1,196 @@
-"""Delimited text with a `sample_id` column, read row by row."""
+"""A table within a file: its header below any title, its rows above any footnotes."""
 
-import csv
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.features.names import is_unit
+from oncofusion_client.data.layout import ROW_NUMBER, Source
+from oncofusion_client.data.report import Report
+from oncofusion_client.data.rows import HEAD_ROWS, Row, Rows
 
-MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."})
-MOST_BYTES = 16 * 2**30
-MOST_ROWS = 2_000_000
-MOST_COLUMNS = 2_000_000
-_MOST_HEADER_CHARACTERS = 2**27
+MISSING_WORDS = frozenset(
+    {
+        "",
+        "na",
+        "n/a",
+        "#n/a",
+        "n.a.",
+        "nan",
+        "null",
+        "none",
+        "missing",
+        "?",
+        "-",
+        "--",
+        "\N{EN DASH}",
+        "\N{EM DASH}",
+        ".",
+    }
+)
+MOST_ROWS = MOST_COLUMNS = 2_000_000
+_ID_KEYS = ("sampleid", "sample", "id")
 
 
 def column_key(name: str) -> str:
-    """`Sample ID` and `sample_id` name the same column."""
-    return "_".join(name.casefold().split())
+    """`Sample ID #` and `sample_id` name the same column."""
+    return "".join(filter(str.isalnum, name.casefold())) or name.strip()
+
+
+def tidy(cell: str) -> str:
+    return " ".join(cell.split())
 
 
 class Table:
-    def __init__(self, path: Path, file: TextIO) -> None:
-        self.path = path
-        self.delimiter, header = self._split_header(file.readline(_MOST_HEADER_CHARACTERS))
-        self._reader = csv.reader(file, delimiter=self.delimiter, strict=True)
-        self.columns = [name.strip() for name in header]
+    def __init__(
+        self,
+        path: Path,
+        source: Source,
+        report: Report,
+        is_sample: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self.source, self.report, self._is_sample = source, report, is_sample
+        self.rows = Rows(path, source.sheet)
+        self.name, self._remaining = self.rows.name, iter(self.rows)
+        self.line, self._first_cells_are_ids = 0, True
+        self.columns = source.header or self._find_header()
+        self.header_line = self.line
         if len(self.columns) > MOST_COLUMNS:
             raise self.fault(f"more than the limit of {MOST_COLUMNS:,} columns.")
-        while not self.columns[-1]:
-            self.columns.pop()
-        if "" in self.columns:
-            raise self.fault(f"column {self.columns.index('') + 1} has no name. Name or remove it.")
-        keys = [column_key(name) for name in self.columns]
-        repeated = [name for name, count in Counter(self.columns).items() if count > 1]
-        if repeated or keys.count("sample_id") > 1:
-            raise self.fault(f"more than one column is named {some(repeated or ['sample_id'])}.")
-        self._id_column = keys.index("sample_id")
-        del self.columns[self._id_column]
-
-    def _split_header(self, line: str) -> tuple[str, list[str]]:
-        for delimiter in ",;\t":
-            # A wrong delimiter makes one long field, which the csv module may refuse.
-            if delimiter in line or len(line) < 100:
-                header = next(csv.reader([line], delimiter=delimiter), [])
-                if "sample_id" in map(column_key, header):
-                    return delimiter, header
-        if not line:
-            raise OncoFusionError(f"{self.path}: the file is empty.")
-        if "\0" in line:
-            raise OncoFusionError(f"{self.path}: not UTF-8 text. Save it as CSV UTF-8.")
-        raise OncoFusionError(
-            f"{self.path}, line 1: no column is named sample_id. The first line must name the "
-            "columns, separated by commas, semicolons or tabs."
-        )
-
-    @property
-    def line(self) -> int:
-        return self._reader.line_num + 1
+        self.transposed = self._is_transposed()
 
     def fault(self, cause: str, column: str | None = None) -> OncoFusionError:
         place = f"line {self.line}" + (f", column {column!r}" if column else "")
-        return OncoFusionError(f"{self.path}, {place}: {cause}")
+        return OncoFusionError(f"{self.name}, {place}: {cause}")
 
-    def __iter__(self) -> Iterator[tuple[str, list[str]]]:
-        """Each row's sample id, and its other cells."""
-        width = len(self.columns) + 1
-        seen: dict[str, int] = {}
-        try:
-            for cells in self._reader:
-                if not any(cell.strip() for cell in cells):
-                    continue
-                if len(cells) < width or any(cell.strip() for cell in cells[width:]):
-                    raise self.fault(f"{len(cells)} cells, but the header names {width} columns.")
-                del cells[width:]
-                sample = cells.pop(self._id_column).strip()
-                if not sample:
-                    raise self.fault("the cell is empty.", "sample_id")
-                if sample in seen:
-                    raise self.fault(f"the sample {sample!r} is already on line {seen[sample]}.")
-                if len(seen) == MOST_ROWS:
-                    raise self.fault(f"more than the limit of {MOST_ROWS:,} rows.")
-                seen[sample] = self.line
+    def problem(self, cause: str, column: str | None = None) -> None:
+        self.report.problem(self.name, str(self.fault(cause, column)))
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that any has."""
+        keys = [column_key(name) for name in self.columns]
+        for name in names:
+            exact = [index for index, own in enumerate(self.columns) if own == name]
+            alike = [index for index, key in enumerate(keys) if key == column_key(name)]
+            capitals = [index for index in alike if self.columns[index] == name.upper()]
+            matches = exact or (capitals if name == "id" else []) or alike
+            if len(matches) > 1:
+                raise self.fault(f"more than one column is named {name!r}.")
+            if matches:
+                return matches[0]
+        return None
+
+    def index(self, name: str) -> int:
+        if (index := self.find(name)) is None:
+            raise self.fault(f"no column is named {name!r}, only {some(self.columns, 12)}.")
+        return index
+
+    def id_column(self) -> int | None:
+        """None if rows are numbered. With samples in columns, this column names the markers."""
+        if self.source.id is not None:
+            return None if self.source.id == ROW_NUMBER else self.index(self.source.id)
+        named = None if self.transposed else self.find(*_ID_KEYS)
+        if named is None and self.columns[0] and not (self.transposed or self._first_cells_are_ids):
+            raise self.fault("no column is named sample_id. Rename it, or give `id` in site.toml.")
+        return named or 0
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """The rows that `where` keeps."""
+        width, footnotes, after_gap = len(self.columns), list[int](), False
+        wanted = {
+            self.index(name): {word.casefold() for word in words}
+            for name, words in self.source.where.items()
+        }
+        skipped = 0
+        for line, cells in self._remaining:
+            self.line = line
+            if not any(cell.strip() for cell in cells):
+                after_gap = True
+            elif self._is_footnote(cells, after_gap or bool(footnotes)):
+                footnotes.append(self.line)
+            elif len(cells) < width or any(cell.strip() for cell in cells[width:]):
+                self.problem(f"{len(cells)} cells, but the header names {width} columns.")
+            elif self.line > 50 * MOST_ROWS:
+                raise self.fault(f"more than the limit of {50 * MOST_ROWS:,} lines.")
+            elif all(tidy(cells[index]).casefold() in words for index, words in wanted.items()):
+                after_gap = False
+                yield cells[:width]
+            else:
+                skipped += 1
+        if footnotes:
+            self.report.notes.append(
+                f"{self.name}: read as notes, not data: lines {some(footnotes)}."
+            )
+        if skipped:
+            self.report.notes.append(f"{self.name}: `where` leaves out {skipped:,} rows.")
+
+    def identified(self) -> Iterator[tuple[str, list[str]]]:
+        """Each row, with its sample's id."""
+        column = self.id_column()
+        for number, cells in enumerate(self, start=1):
+            text = str(number) if column is None else tidy(cells[column])
+            if sample := self.source.sample_id(text):
                 yield sample, cells
-        except csv.Error as error:
-            raise self.fault(f"not valid CSV ({error}). Is a quotation mark unpaired?") from None
+            else:
+                self.problem(f"{text!r} does not match id_pattern." if text else "the id is empty.")
+
+    def _is_footnote(self, cells: list[str], set_apart: bool) -> bool:
+        first = tidy(cells[0])
+        alone = len(self.columns) > 1 and not any(cell.strip() for cell in cells[1:])
+        if not (alone or len(cells) < len(self.columns)) or self._names_a_sample(first):
+            return False
+        prose = first.startswith(("*", "#", "†", "‡")) or ": " in first
+        return prose or (" " in first and (set_apart or first.count(" ") > 3))
+
+    def _names_a_sample(self, cell: str) -> bool:
+        return self._is_sample(self.source.sample_id(tidy(cell)) or "")
+
+    def _find_header(self) -> list[str]:
+        head = list(islice(self._remaining, 4 if self.rows.is_large else HEAD_ROWS))
+        filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
+        if not any(filled):
+            raise OncoFusionError(f"{self.name}: the file is empty.")
+        wanted = {column_key(self.source.id)} if self.source.id else set(_ID_KEYS[:1])
+        named = (
+            at for at, (_, cells) in enumerate(head) if wanted & set(map(column_key, cells[:100]))
+        )
+        wide = (
+            at
+            for at, count in enumerate(filled)
+            if count >= min(max(filled), max(2, max(filled) / 2))
+        )
+        at = next(chain(named, wide))
+        if at and head[at - 1][1][:1] == [""] and 0 < filled[at - 1] == filled[at] - 1:
+            at -= 1  # a header that lacks only the name of its first column
+        (self.line, header), below = head[at], [row for row in head[at + 1 :] if any(row[1])]
+        columns = [tidy(name) for name in header]
+        while not columns[-1]:
+            columns.pop()
+        if len(below) > 1 and all(
+            len(cells) == len(header) + 1 and cells[-1] for _, cells in below[:2]
+        ):
+            columns.insert(0, "")  # R leaves out the name of its column of row names
+        rest: list[Row] = head[at + 1 :]
+        if below and _is_row_of_units(below[0][1]):
+            rest.remove(below[0])
+            units = [cell.strip("()[] ") for cell in below[0][1]] + [""] * len(columns)
+            columns = [
+                f"{name} ({unit})" if is_unit(unit) else name
+                for name, unit in zip(columns, units, strict=False)
+            ]
+        self._first_cells_are_ids = any(self._names_a_sample(cells[0]) for _, cells in below)
+        self._remaining = chain(rest, self._remaining)
+        return columns
+
+    def _is_transposed(self) -> bool:
+        if self.source.samples_in:
+            return self.source.samples_in == "columns"
+        named = any(map(self._names_a_sample, self.columns[1:200]))
+        if named and self._first_cells_are_ids and self.find(*_ID_KEYS) is None:
+            raise self.fault("both rows and columns are named like samples. Give `samples_in`.")
+        return named and not self._first_cells_are_ids
 
 
-@contextmanager
-def open_table(path: Path) -> Iterator[Table]:
-    if path.stat().st_size > MOST_BYTES:
-        raise OncoFusionError(f"{path}: larger than the limit of {MOST_BYTES >> 30} GB.")
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            yield Table(path, file)
-    except UnicodeDecodeError:
-        raise OncoFusionError(f"{path}: not UTF-8 text. Save it as CSV UTF-8.") from None
-    except csv.Error as error:
-        raise OncoFusionError(f"{path}, line 1: not valid CSV ({error}).") from None
+def _is_row_of_units(cells: list[str]) -> bool:
+    return any(map(is_unit, cells[:200])) and not any(map(str.isdigit, "".join(cells)))

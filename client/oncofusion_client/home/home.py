@@ -39,6 +39,7 @@ class Exclusions(Stored):
 
 class SeenNames(Stored):
     digest: str = ""
+    columns: str = ""
 
 
 class SiteHome:

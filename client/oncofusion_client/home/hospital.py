@@ -39,7 +39,9 @@ class Hospital:
         home, decision = self._home, self._home.decision(spec.id)
         if decision is None or spec.attempt > decision.spec.attempt:
             self._require_well_formed(spec)
-            decision = home.decide(Decision(spec=spec), "proposed")
+            decision = home.decide(
+                Decision(spec=spec, standing=bool(decision and decision.standing)), "proposed"
+            )
         self._require_policy(spec)
         require_in_plan(decision.spec == spec, f"The plan or the sites of {spec.id} were altered.")
         self.explain_unknown(spec.id)
@@ -128,7 +130,7 @@ class Hospital:
         if standing is None or self._unpinned(spec):
             return False
         seen = SeenNames.find(home.seen_names_file) or SeenNames()
-        return (
-            standing.covers(spec, sum(item.standing for item in home.decisions()))
-            and seen.digest == self._data.current().names_digest()
-        )
+        digest = seen.columns if spec.plan.privacy else seen.digest
+        return standing.covers(
+            spec, sum(item.standing for item in home.decisions())
+        ) and digest == self._data.current().names_digest(columns_only=bool(spec.plan.privacy))

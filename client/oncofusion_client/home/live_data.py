@@ -3,10 +3,13 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
-from oncofusion_client.data.cohort import Cohort, read_study_cohort
-from oncofusion_client.home.home import SiteHome
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.data.layout import Layout, files_of, read_layout
+from oncofusion_client.home.home import SeenNames, SiteHome
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,13 @@ class Loaded:
             names[f"{modality!r} quality measures"] = sorted(assay.quality)
         return {title: listed for title, listed in names.items() if listed}
 
-    def names_digest(self) -> str:
-        names = {title: sorted(listed) for title, listed in self.names().items()}
+    def seen(self) -> SeenNames:
+        return SeenNames(digest=self.names_digest(False), columns=self.names_digest(True))
+
+    def names_digest(self, columns_only: bool) -> str:
+        """A private study releases no name that comes from a patient's row."""
+        skipped = ("cancer types", "stages") if columns_only else ()
+        names = {key: sorted(listed) for key, listed in self.names().items() if key not in skipped}
         return hashlib.sha256(json.dumps(names).encode()).hexdigest()
 
 
@@ -52,5 +60,11 @@ def _load(folder: Path, excluded: set[str]) -> Loaded:
 
 
 def _file_states(folder: Path) -> list[tuple[Path, int, int, int]]:
-    found = ((path, path.stat()) for path in sorted(folder.rglob("*")) if path.is_file())
+    layout = read_layout(folder) if (folder / "site.toml").exists() else Layout()
+    sources = [*layout.samples, *layout.quality, *chain(*layout.modalities.values())]
+    paths = {
+        *folder.rglob("*"),
+        *(path for source in sources for path in files_of(folder, source.file)),
+    }
+    found = ((path, path.stat()) for path in sorted(paths) if path.is_file())
     return [(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in found]

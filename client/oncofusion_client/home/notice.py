@@ -82,8 +82,9 @@ def _releases(spec: StudySpec, site: str) -> Iterator[str]:
         return
     yield f"Counts of patients by diagnosis, type and stage, for groups of {size} or more."
     yield "The detection limits of your assays."
+    yield f"Each marker's distribution, as the means of groups of {size} or more patients."
+    yield "How age, sex and batch go with the diagnosis, and any marker that restates it."
     if site not in spec.plan.external_sites:
-        yield f"Each marker's distribution, as the means of groups of {size} or more patients."
         yield "Sums by diagnosis, and weight updates, masked so that only the sites' total shows."
     yield f"Histograms of model scores, in bins of {size} or more, and your accuracy figures."
     yield "Never a row, an id, a patient's own score, a file path or the text of an error."

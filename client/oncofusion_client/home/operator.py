@@ -7,9 +7,9 @@ from collections.abc import Callable
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
-from oncofusion_client.data.cohort import read_cohort
+from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.home.allowance import overdraft, reserve
-from oncofusion_client.home.home import SeenNames, SiteHome
+from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import Loaded
 
 
@@ -48,7 +48,7 @@ def approve(home: SiteHome, spec: StudySpec, loaded: Loaded) -> None:
         require_allowed(home, spec)
         reserve(home, spec)
         home.decide(decision, "approved", verdict="approved", data_digest=loaded.digest)
-        SeenNames(digest=loaded.names_digest()).save(home.seen_names_file)
+        loaded.seen().save(home.seen_names_file)
 
 
 def leave(home: SiteHome, study: str) -> str:

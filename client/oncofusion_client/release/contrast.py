@@ -6,6 +6,7 @@ import numpy as np
 
 from oncofusion.features.contrast import ClassSums
 from oncofusion.features.measurements import Measurements
+from oncofusion.features.recipe import precision
 from oncofusion.folds import Fold
 from oncofusion.messages.requests import Draft
 from oncofusion.plan import Plan
@@ -23,14 +24,15 @@ def contrast(
         scores = scaling.standardise(measurements.assays.get(name), len(measurements))
         observed, modality = ~np.isnan(scores), sums.modalities[name]
         present = observed.any(axis=1)
+        factors = precision(draft.quality.get(name, []), measurements.assays.get(name), len(scores))
         for label in (0, 1):
             # Over the whole class, since its cross-validation parts may be too small to count.
             own = counted & (patients.cancer == label)
             modality.patients[label] = np.count_nonzero(own)
             modality.present[label] = np.count_nonzero(own & present)
+            enough_present = modality.present[label] >= patients.minimum
+            modality.precision[label] = np.where(enough_present, factors, 1)[own & present].sum()
             modality.observed[label] = observed[own].sum(axis=0)
-            if not len(modality.count):
-                continue
             for rows in _cells(patients, own & present & patients.training(fold)):
                 members = np.setdiff1d(range(len(modality.count)), patients.inner_fold[rows])
                 count = observed[rows].sum(axis=0)

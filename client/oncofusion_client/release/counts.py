@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from oncofusion.features.measurements import Assay, Measurements
+from oncofusion.features.origins import origin_key
 from oncofusion.messages.replies import NoisedAssay, NoisedDescription
 from oncofusion.models.predictor import Predictions
 from oncofusion.plan import Privacy
@@ -21,7 +22,7 @@ def describe(
     groups = [first, *(first & ~assay.present for assay in assays.values())]
     by_class = np.array([np.bincount(patients.cancer[rows], minlength=2) for rows in groups])
     counts = curator.noised("counts", by_class, math.sqrt(len(groups)))
-    rows = [len(assay.markers) + len(assay.quality) for assay in assays.values()]
+    rows = [len(assay.markers) for assay in assays.values()]
     parts = [np.zeros((0, tables.MARKER_CELLS))] * len(assays)
     if trains:
         exact = np.concatenate([_marker_counts(assay, patients) for assay in assays.values()])
@@ -31,7 +32,7 @@ def describe(
         patients=counts[0],
         absent=counts[1:],
         assays={
-            name: NoisedAssay(markers=assay.markers, quality=sorted(assay.quality), counts=part)
+            name: NoisedAssay(markers=assay.markers, build=assay.build, counts=part)
             for (name, assay), part in zip(assays.items(), parts, strict=True)
         },
     )
@@ -39,11 +40,7 @@ def describe(
 
 def _marker_counts(assay: Assay, patients: Dealt) -> Array:
     own = patients.first_sample & assay.present
-    values = np.column_stack(
-        [assay.values, *(assay.quality[name] for name in sorted(assay.quality))]
-    )
-    censoring = np.pad(assay.censoring, ((0, 0), (0, len(assay.quality))))
-    cells = tables.marker_cells(values[own], censoring[own], patients.cancer[own])
+    cells = tables.marker_cells(assay.values[own], assay.censoring[own], patients.cancer[own])
     return np.array([np.bincount(column, minlength=tables.MARKER_CELLS) for column in cells.T])
 
 
@@ -56,11 +53,11 @@ def raw_scores(scores: Array, patients: Dealt, rows: Array, curator: Curator) ->
 
 
 def evaluation(
-    predictions: Predictions, patients: Dealt, privacy: Privacy, curator: Curator
+    predictions: Predictions, grid: Array, patients: Dealt, privacy: Privacy, curator: Curator
 ) -> dict[str, Array]:
     def index_in(levels: Array, public: list[str]) -> Array:
-        known = {name.casefold(): index for index, name in enumerate(public)}
-        return np.array([known.get(level.casefold(), -1) for level in levels], np.intp)
+        known = {origin_key(name): index for index, name in enumerate(public)}
+        return np.array([known.get(origin_key(level), -1) for level in levels], np.intp)
 
     call, kind = (
         predictions.call_99.astype(np.intp),
@@ -70,7 +67,7 @@ def evaluation(
         index_in(guess, privacy.cancer_types) == kind for guess in predictions.origins.T
     )
     cells = {
-        "scores": (patients.cancer, np.searchsorted(tables.SCORE_EDGES, predictions.logit)),
+        "scores": (patients.cancer, np.searchsorted(grid, predictions.logit)),
         "calls": (patients.cancer, predictions.call_95 + call),
         "stages": (index_in(patients.stage, privacy.stages), call),
         "types": (kind, call),

@@ -9,7 +9,9 @@ from oncofusion.messages.replies import AssaySummary, Census, Description, Sketc
 from oncofusion.plan import Limits, Plan
 from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.release.confounding import confounders
 from oncofusion_client.release.groups import named_levels
+from oncofusion_client.work.leaks import restating_markers, unflagged_limits
 from oncofusion_client.work.patients import Patients
 
 _MOST_GROUPS = 32
@@ -17,9 +19,26 @@ _WIDE_TABLE, _MOST_GROUPS_IF_WIDE = 5000, 4
 _MARKERS_AT_ONCE = 4096
 
 
-def describe(cohort: Cohort, patients: Patients, plan: Plan, trains: bool) -> Description:
+def describe(
+    cohort: Cohort, patients: Patients, plan: Plan, constant: dict[str, list[str]]
+) -> Description:
     counted = patients.first_sample & patients.reported
     parts = [counted & (patients.part == part) for part in range(part_count(plan))]
+    # A patient with both labels counts in each class, so groups across classes must be larger.
+    minimum = patients.minimum * (2 if cohort.with_both_labels() else 1)
+    assays = {}
+    for name, assay in cohort.measurements.assays.items():
+        inferred = unflagged_limits(name, assay, counted, cohort.cancer, minimum)
+        remarks = {
+            "unflagged_limits": [
+                assay.markers[at]
+                for at in np.flatnonzero((np.abs(inferred) < NO_LIMIT).any(axis=0))
+            ],
+            "constant_at_site": constant[name],
+            "restated_label": restating_markers(assay, counted, cohort.cancer, minimum),
+        }
+        summary = _summarise(assay, parts, inferred, plan.features.limits.get(name, {}), minimum)
+        assays[name] = summary.model_copy(update={"remarks": remarks})
     return Description(
         census=census(patients),
         origins=[
@@ -27,13 +46,9 @@ def describe(cohort: Cohort, patients: Patients, plan: Plan, trains: bool) -> De
             for name in named_levels(patients.cancer_type)
             if patients.count(patients.cancer_type == name) >= patients.minimum
         ],
+        confounders=confounders(cohort, patients),
         part_sizes=[int(part.sum()) for part in parts],
-        assays={
-            name: _summarise(
-                assay, parts if trains else [], plan.features.limits.get(name, {}), patients.minimum
-            )
-            for name, assay in cohort.measurements.assays.items()
-        },
+        assays=assays,
     )
 
 
@@ -49,10 +64,15 @@ def census(patients: Patients) -> Census:
 
 
 def _summarise(
-    assay: Assay, parts: list[Array], stated: dict[str, Limits], minimum: int
+    assay: Assay,
+    parts: list[Array],
+    inferred: tuple[Array, Array],
+    stated: dict[str, Limits],
+    minimum: int,
 ) -> AssaySummary:
     lower = assay.values.max(axis=0, where=assay.censoring == BELOW, initial=-NO_LIMIT)
     upper = assay.values.min(axis=0, where=assay.censoring == ABOVE, initial=NO_LIMIT)
+    lower, upper = np.maximum(lower, inferred[0]), np.minimum(upper, inferred[1])
     floor, ceiling = apply_stated_limits(assay.markers, lower, upper, stated)
     groups = _MOST_GROUPS if len(assay.markers) <= _WIDE_TABLE else _MOST_GROUPS_IF_WIDE
     flagged, sketches = np.zeros(len(assay.markers), np.int64), []
@@ -73,6 +93,8 @@ def _summarise(
         )
     return AssaySummary(
         markers=assay.markers,
+        build=assay.build,
+        unlisted_are_zero=assay.unlisted == 0,
         lower=lower,
         upper=upper,
         flagged=flagged // minimum * minimum,

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from oncofusion.features.origins import origin_key
 from oncofusion.messages.replies import ClassScores, Performance, Placement
 from oncofusion.messages.requests import PooledScores
 from oncofusion.models.predictor import Predictions
@@ -64,7 +65,7 @@ def performance(predictions: Predictions, patients: Patients) -> Performance:
         "specificity_99": (~predictions.call_99, controls),
     }
     if (predictions.origins != "").any():
-        folded = np.vectorize(str.casefold, [object])
+        folded = np.vectorize(origin_key, [object])
         right = folded(predictions.origins) == folded(patients.cancer_type)[:, None]
         outcomes["origin_top1"] = (right[:, 0], patients.typed)
         outcomes["origin_top2"] = (right.any(axis=1), patients.typed)

@@ -148,7 +148,9 @@ class Session:
                     request, self._journal.memories
                 ).items():
                     fold, asked = spec.trainings[name].fold.name, request.broadcasts[name].data
-                    vectors[name] = self._hide(update, fold, [name, request.round], asked)
+                    vectors[name] = self._hide(
+                        update, fold, [name, request.round, self._recipe_digests[fold]], asked
+                    )
                     memories[name] = memory
                 changes["memories"] = memories
                 return replies.Sums(vectors=vectors)
@@ -158,7 +160,7 @@ class Session:
                 summaries.study.predict(request)
                 self._shelf.put(request.kind, request)
                 summaries.study.write_predictions(self._site.predictions_file(spec.id))
-                return summaries.evaluation()
+                return summaries.evaluation(request)
             case requests.Place() if isinstance(summaries, GroupSummaries):
                 return summaries.place(request)
         raise RefusedError(Reason.OUTSIDE_PLAN, "Not a step of this study.")
@@ -179,6 +181,11 @@ class Session:
             stale = site == self._site.name and key.key != public_part(self.mask_secret)
             if stale or not key.is_from(site, self.spec):
                 raise RefusedError(Reason.PEER_KEY, f"The masking key of {site} is not its own.")
+
+    @cached_property
+    def _recipe_digests(self) -> dict[str, str]:
+        recipes = self._summaries.study.recipes
+        return {fold: hashlib.sha256(to_bytes(recipes[fold])).hexdigest() for fold in recipes}
 
     @cached_property
     def _masks(self) -> Masks:

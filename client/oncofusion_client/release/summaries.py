@@ -1,16 +1,17 @@
 """The two regimes that a study's replies fall under: the minimum group size, or noise."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
-from oncofusion.errors import OncoFusionError
+from oncofusion.errors import OncoFusionError, some
 from oncofusion.messages import replies, requests
 from oncofusion.messages.replies import Reason, Reply
 from oncofusion.models.protocol import Memory
 from oncofusion.privacy.accounting import Charge
 from oncofusion.privacy.budget import site_budget
-from oncofusion.privacy.tables import MOST_PRIVATE_MARKERS
+from oncofusion.privacy.tables import MOST_PRIVATE_MARKERS, SCORE_STEPS
 from oncofusion.record import Array
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
@@ -21,6 +22,7 @@ from oncofusion_client.release.describe import describe
 from oncofusion_client.release.noise import Curator, secret_generator
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.scores import class_scores, performance, placement
+from oncofusion_client.work.leaks import restating_markers, without_constant_markers
 from oncofusion_client.work.local_study import LocalStudy
 from oncofusion_client.work.patients import Dealt, Patients
 
@@ -31,12 +33,21 @@ class GroupSummaries:
     steps = ("describe", "contrast", "prepare", "train", "calibrate", "evaluate", "place")
 
     def __init__(self, spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> None:
+        if (both := cohort.with_both_labels()) and "two_labels" not in spec.plan.acknowledge:
+            raise OncoFusionError(
+                f"At {site}, these patients have both labels: {some(both)}. If that is right, as "
+                'with tumour and normal tissue, the plan needs acknowledge = ["two_labels"].'
+            )
+        assays, self._constant = {}, {}
+        for name, assay in cohort.measurements.assays.items():
+            assays[name], self._constant[name] = without_constant_markers(name, assay)
+        cohort = replace(cohort, measurements=replace(cohort.measurements, assays=assays))
         self._patients = Patients(cohort, spec, site)
         self.study = LocalStudy(spec, site, cohort, self._patients, cores)
 
     def describe(self) -> Reply:
         study = self.study
-        return describe(study.cohort, self._patients, study.spec.plan, bool(study.trained))
+        return describe(study.cohort, self._patients, study.spec.plan, self._constant)
 
     def contrast(self, request: requests.Contrast) -> dict[str, Array]:
         study, spec = self.study, self.study.spec
@@ -77,7 +88,7 @@ class GroupSummaries:
             }
         )
 
-    def evaluation(self) -> Reply:
+    def evaluation(self, request: requests.Evaluate) -> Reply:
         predictions = self.study.predictions
         return replies.Evaluation(
             models={model: performance(predictions[model], self._patients) for model in predictions}
@@ -109,6 +120,19 @@ class NoisedSummaries:
                 f"Site {site!r} has {markers:,} markers, and a private study takes at most "
                 f"{MOST_PRIVATE_MARKERS:,}. Choose a panel without looking at these patients."
             )
+        for name, assay in cohort.measurements.assays.items():
+            if assay.open_panel:
+                raise OncoFusionError(
+                    f"At {site}, the patients' rows name the {name} markers. A private study needs "
+                    "a public list: give `keep` or `regions` in site.toml."
+                )
+            found = restating_markers(assay, np.ones(len(cohort), bool), cohort.cancer, 5)
+            if found and "restated_label" not in spec.plan.acknowledge:
+                raise OncoFusionError(f"At {site}, {name} {some(found)} restates the label.")
+        if both := cohort.with_both_labels():
+            raise OncoFusionError(
+                f"At {site}, a private study cannot take patients with both labels: {some(both)}."
+            )
         self._patients, self._privacy = Dealt(cohort, spec, site), spec.plan.required_privacy
         self.study = LocalStudy(spec, site, cohort, self._patients, cores)
         self._budget = site_budget(spec, site)
@@ -135,9 +159,16 @@ class NoisedSummaries:
         }
         return replies.NoisedCounts(tables=tables)
 
-    def evaluation(self) -> Reply:
+    def evaluation(self, request: requests.Evaluate) -> Reply:
+        shapes = {model: grid.shape for model, grid in request.grids.items()}
+        require_in_plan(
+            shapes == dict.fromkeys(self.study.predictions, SCORE_STEPS.shape),
+            "Not a grid per model.",
+        )
         tables = {
-            model: counts.evaluation(predictions, self._patients, self._privacy, self._curator)
+            model: counts.evaluation(
+                predictions, request.grids[model], self._patients, self._privacy, self._curator
+            )
             for model, predictions in self.study.predictions.items()
         }
         return replies.NoisedCounts(tables=tables)

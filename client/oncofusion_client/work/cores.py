@@ -3,8 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import torch
-
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -15,5 +13,7 @@ def core_pool(threads: int | None = None) -> ThreadPoolExecutor:
 
 
 def use_one_core() -> None:
+    import torch  # slow to import, and readers need only the count of cores
+
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from oncofusion.features.origins import origin_key
 from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.messages import requests
 from oncofusion.messages.replies import Reason
@@ -139,9 +140,9 @@ class LocalStudy:
         fold, patients = self.spec.trainings[name].fold, self._patients
         rows = patients.training(fold)
         inputs = self._inputs[fold.name][rows]
-        known = {kind.casefold(): at for at, kind in enumerate(self.recipes[fold.name].origins)}
+        known = {origin_key(kind): at for at, kind in enumerate(self.recipes[fold.name].origins)}
         origin = np.array(
-            [known.get(kind.casefold(), -1) for kind in patients.cancer_type[rows]], int
+            [known.get(origin_key(kind), -1) for kind in patients.cancer_type[rows]], int
         )
         # An origin that the recorded sex rules out would have an infinite loss.
         typed = np.flatnonzero(origin >= 0)

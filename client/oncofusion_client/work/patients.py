@@ -14,8 +14,12 @@ class Dealt:
     """Arrays have an entry per sample, and all samples of a patient agree."""
 
     def __init__(self, cohort: Cohort, spec: StudySpec, site: str) -> None:
-        ids, self.first, self.index, samples = np.unique(
-            cohort.patient_ids, return_index=True, return_inverse=True, return_counts=True
+        ids, first_of_patient, patient = np.unique(
+            cohort.patient_ids, return_index=True, return_inverse=True
+        )
+        # A patient with both labels counts once in each class, and still stays in one part.
+        _, self.first, self.index, samples = np.unique(
+            2 * patient + cohort.cancer, return_index=True, return_inverse=True, return_counts=True
         )
         self.first_sample = np.isin(np.arange(len(cohort)), self.first)
         self.weight = 1 / samples[self.index]
@@ -26,11 +30,11 @@ class Dealt:
             # Even dealing would let one patient move the others, and so change more than a count.
             rank = np.array([spec.random("deal", site, name).integers(2**31) for name in ids], int)
         else:
-            keys = (self.cancer_type[self.first], self.cancer[self.first])
+            keys = (self.cancer_type[first_of_patient], self.cancer[first_of_patient])
             rank = np.argsort(np.lexsort((spec.random("deal", site).random(len(ids)), *keys)))
-        self.part = (rank % parts)[self.index]
+        self.part = (rank % parts)[patient]
         # A lone member leaves nobody out.
-        self.inner_fold = ((rank // parts + rank % parts) % members - (members == 1))[self.index]
+        self.inner_fold = ((rank // parts + rank % parts) % members - (members == 1))[patient]
 
     def count(self, samples: Array) -> int:
         return len(np.unique(self.index[samples]))

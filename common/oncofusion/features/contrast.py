@@ -12,10 +12,11 @@ from oncofusion.record import Array
 
 @dataclass(frozen=True)
 class ModalitySums:
-    """Views of the vector. The last three have no members unless markers must be selected."""
+    """Views of the vector. Under privacy, the last three have no members."""
 
     patients: Array  # [2]: controls, cancers
     present: Array  # [2]
+    precision: Array  # [2]: the sum of the quality factors
     observed: Array  # [2, markers]
     count: Array  # [members, 2, markers], over the patients that each member trains on
     total: Array  # of standard scores
@@ -35,5 +36,4 @@ class ClassSums:
 
 
 def _shapes(plan: Plan, markers: int) -> list[tuple[int, ...]]:
-    members = plan.training.members if markers > plan.features.max_selected else 0
-    return [(2,), (2,), (2, markers), *[(members, 2, markers)] * 3]
+    return [(2,), (2,), (2,), (2, markers), *[(plan.training.members, 2, markers)] * 3]

@@ -1,13 +1,16 @@
 """Samples as they were measured. These objects exist only where the rows are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
+from oncofusion.features.names import Panel
 from oncofusion.record import Array
 
 BELOW, MEASURED, ABOVE = -1, 0, 1
+KINDS = ("methylation", "mutation", "protein", "metabolite", "end_motif", "radiomics", "clinical")
 COVARIATES = "age and sex"
 
 
@@ -19,21 +22,35 @@ class Assay:
     values: Array
     censoring: Array
     quality: dict[str, Array] = field(default_factory=dict)
+    build: str = ""  # of the genome, where it matters
+    open_panel: bool = False  # the rows, not a header, named the markers
+    unlisted: float = (
+        np.nan
+    )  # the value of other markers: 0 for genes in which nobody has a variant
 
     def __getitem__(self, rows: Array) -> "Assay":
         quality = {name: values[rows] for name, values in self.quality.items()}
-        return Assay(self.markers, self.values[rows], self.censoring[rows], quality)
+        return replace(
+            self, values=self.values[rows], censoring=self.censoring[rows], quality=quality
+        )
 
-    @property
+    @cached_property
     def present(self) -> Array:
-        return np.logical_not(np.isnan(self.values).all(axis=1))
+        return ~np.isnan(np.fmax.reduce(self.values, axis=1, initial=np.nan))
+
+    @cached_property
+    def panel(self) -> Panel:
+        return Panel(self.markers)
 
     def columns(self, markers: list[str]) -> tuple[Array, Array]:
-        """Values and censoring in the order of `markers`. A marker not measured here is NaN."""
-        position = {name: index for index, name in enumerate(self.markers)}
-        source = np.array([position.get(name, -1) for name in markers], np.intp)
-        found = source >= 0
-        return np.where(found, self.values[:, source], np.nan), self.censoring[:, source] * found
+        """Values and censoring, in the order and units of `markers`."""
+        source, factors = self.panel.locate(markers)
+        found, others = (
+            source >= 0,
+            np.where(self.present, self.unlisted, np.nan).astype(np.float32),
+        )
+        values = np.where(found, self.values[:, source] * factors, others[:, None])
+        return values, self.censoring[:, source] * found
 
 
 @dataclass(frozen=True)

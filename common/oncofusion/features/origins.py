@@ -1,6 +1,7 @@
-"""Tissues of origin that only one sex can have."""
+"""Tissues of origin: their synonyms, and those that only one sex can have."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,6 +17,35 @@ _ONLY_IN = {
         r"\b(prostat|test(is|es|icle|icular)|peni(s|le)|(prad|tgct)\b)", re.IGNORECASE
     ),
 }
+
+
+_SYNONYMS = {
+    "colorectum": "colorectal, colon, rectum, rectal, colon rectum, bowel, crc, coad, read",
+    "esophagus": "oesophagus, esophageal, oesophageal, esca",
+    "stomach": "gastric, stad",
+    "liver": "hepatic, hepatocellular, hcc, lihc",
+    "pancreas": "pancreatic, pancreatic ductal, pdac, paad",
+    "lung": "pulmonary, nsclc, sclc, non small cell lung, small cell lung, luad, lusc",
+    "breast": "mammary, brca",
+    "ovary": "ovarian, ovaries, ov",
+    "uterus": "uterine, endometrial, endometrium, ucec",
+    "cervix": "cervical, cesc",
+    "prostate": "prostatic, prad",
+    "kidney": "renal, renal cell, rcc, kirc",
+    "bladder": "urinary bladder, blca",
+    "bile duct": "cholangiocarcinoma, biliary, chol",
+    "head and neck": "head neck, hnscc, hnsc",
+    "leukemia": "leukaemia",
+}
+_TISSUE = {word: tissue for tissue, words in _SYNONYMS.items() for word in words.split(", ")}
+_FILLER = re.compile(r"\b(cancer|carcinoma|adenocarcinoma|tumou?r|of the)\b|[\W_]")
+
+
+@lru_cache(maxsize=4096)
+def origin_key(name: str) -> str:
+    """`Colon cancer` and `CRC` have one key."""
+    words = " ".join(_FILLER.sub(" ", name.casefold().replace("_", " ")).split())
+    return _TISSUE.get(words, words) or name.casefold()
 
 
 def possible_origins(origins: list[str], sex: Array) -> Array:

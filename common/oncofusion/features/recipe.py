@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from scipy.special import logit
 
 from oncofusion.features.measurements import ABOVE, BELOW, Assay, Measurements
+from oncofusion.features.names import Panel
 from oncofusion.features.origins import possible_origins
 from oncofusion.plan import Limits
 from oncofusion.record import Array, Floats, Integers, Record, require_shapes
@@ -39,11 +40,19 @@ def apply_stated_limits(
 ) -> tuple[Array, Array]:
     """Limits that the plan states replace the flagged ones."""
     lower, upper = lower.copy(), upper.copy()
-    for index, marker in enumerate(markers if stated else []):
-        if limits := stated.get(marker):
-            lower[index] = lower[index] if limits.lower is None else limits.lower
-            upper[index] = upper[index] if limits.upper is None else limits.upper
+    for limits, index, factor in zip(
+        stated.values(), *Panel(markers).locate([*stated]), strict=True
+    ):
+        if index >= 0:
+            lower[index] = lower[index] if limits.lower is None else limits.lower / factor
+            upper[index] = upper[index] if limits.upper is None else limits.upper / factor
     return lower, upper
+
+
+def orders_apart(first: Array, second: Array) -> Array:
+    """For [markers, 2] quartiles: whether one middle half lies ten times beyond the other."""
+    positive = (first[:, 1] > 0) & (second[:, 1] > 0)
+    return positive & ((first[:, 0] > 10 * second[:, 1]) | (second[:, 0] > 10 * first[:, 1]))
 
 
 class QualityRule(Record):
@@ -58,6 +67,12 @@ class QualityRule(Record):
         """
         ratio = np.nan_to_num(values / self.typical, nan=1.0).clip(1e-6)
         return (ratio if self.better == "higher" else ratio**-2).clip(_LEAST_QUALITY, 1)
+
+
+def precision(rules: list[QualityRule], assay: Assay | None, samples: int) -> Array:
+    known = assay.quality if assay else {}
+    factors = [rule.factor(known[rule.measure]) for rule in rules if rule.measure in known]
+    return np.prod([np.ones(samples), *factors], axis=0)
 
 
 class Scaling(Record):
@@ -152,7 +167,5 @@ class Recipe(Record):
         for index, (name, modality) in enumerate(self.modalities.items()):
             assay = measurements.assays.get(name)
             scores.append(modality.scaling.standardise(assay, samples))
-            for rule in modality.quality:
-                if assay is not None and rule.measure in assay.quality:
-                    quality[:, index] *= rule.factor(assay.quality[rule.measure])
+            quality[:, index] = precision(modality.quality, assay, samples)
         return Inputs(scores, quality, possible_origins(self.origins, measurements.sex))

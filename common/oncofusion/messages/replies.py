@@ -35,9 +35,13 @@ class Sketch(Record):
 
 
 class AssaySummary(Record):
-    """Lists of sketches have an entry per cross-validation part, and none at an external site."""
+    """Lists of sketches have an entry per cross-validation part."""
 
     markers: list[str]
+    build: str = ""
+    unlisted_are_zero: bool = False
+    # Markers with limits inferred from ties, with one value only, and that restate the label.
+    remarks: dict[Literal["unflagged_limits", "constant_at_site", "restated_label"], list[str]] = {}
     lower: Floats  # the highest flagged lower limit of each marker
     upper: Floats
     flagged: Integers  # censored patients, rounded down to a multiple of the minimum group size
@@ -61,10 +65,17 @@ class Census(Record):
     levels: dict[Literal["type", "stage"], dict[str, PositiveInt]]  # among the cancers
 
 
+class Confounders(Record):
+    age: list[Tally | None] = Field(min_length=2, max_length=2)  # controls, cancers
+    sex: list[Tally | None] = Field(min_length=2, max_length=2)
+    batch: Figure | None  # its AUROC
+
+
 class Description(Record):
     kind: Literal["description"] = "description"
     census: Census
     origins: list[str]  # cancer types of the minimum group size, even if the census merges them
+    confounders: Confounders
     part_sizes: list[NonNegativeInt]  # patients of the reported classes
     assays: dict[str, AssaySummary]
 
@@ -115,8 +126,9 @@ class Placements(Record):
 
 class NoisedAssay(Record):
     markers: list[str]
-    quality: list[str]
-    counts: Floats  # a row for each marker, then for each quality measure; none if external
+    build: str
+    unlisted_are_zero: bool = False
+    counts: Floats  # a row for each marker; none at an external site
 
 
 class NoisedDescription(Record):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oncofusion.features.recipe import Recipe, Scaling
+from oncofusion.features.recipe import QualityRule, Recipe, Scaling
 from oncofusion.models.predictor import Predictor
 from oncofusion.record import Floats, Record
 from oncofusion.security.secure_sum import MaskKey
@@ -32,6 +32,7 @@ class Draft(Record):
     """A fold's preprocessing, before the classes are compared."""
 
     scalings: dict[str, Scaling]
+    quality: dict[str, list[QualityRule]] = {}
     patients: int = Field(gt=0)
 
 
@@ -69,6 +70,7 @@ class Evaluate(Record):
 
     kind: Literal["evaluate"] = "evaluate"
     predictors: dict[str, Predictor]  # by training
+    grids: dict[str, Floats] = {}  # under privacy, each model's edges on the calibrated logit
 
 
 class PooledScores(Record):

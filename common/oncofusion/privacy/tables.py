@@ -15,7 +15,7 @@ MARKER_CELLS = 3 * VALUE_CELLS + 2
 MOST_PRIVATE_MARKERS = 5000
 
 RAW_SCORE_EDGES = np.linspace(-6, 6, 17)
-SCORE_EDGES = np.linspace(-3, 3, 7)  # of the calibrated logit
+SCORE_STEPS = np.linspace(-1.65, 1.65, 7)  # in deviations from where the classes meet
 
 
 def marker_cells(values: Array, censoring: Array, cancer: Array) -> Array:
@@ -28,10 +28,19 @@ def marker_cells(values: Array, censoring: Array, cancer: Array) -> Array:
 def evaluation_shapes(privacy: Privacy) -> dict[str, tuple[int, ...]]:
     """By purpose. A last axis of 3 is how many of two thresholds, or guesses, were passed."""
     shapes = {
-        "scores": (2, len(SCORE_EDGES) + 1),
+        "scores": (2, len(SCORE_STEPS) + 1),
         "calls": (2, 3),
         "stages": (len(privacy.stages), 2),
         "types": (len(privacy.cancer_types), 2),
         "origins": (int(len(privacy.cancer_types) > 1), 3),
     }
     return {purpose: shape for purpose, shape in shapes.items() if shape[0]}
+
+
+def rescaled(counts: Array, factors: Array) -> Array:
+    """Markers' rows, as if their positive values had been multiplied by these powers of ten."""
+    counts = counts.copy()
+    for row in np.flatnonzero(factors != 1):
+        positive = counts[row, :-2].reshape(3, -1)[:, VALUE_CELLS // 2 + 1 :]
+        positive[:] = np.roll(positive, round(6 * np.log10(factors[row])), axis=1)
+    return counts

@@ -32,6 +32,7 @@ class AuditLog:
             last = _last_line(file)
             if last and _parse(last).get("previous") == previous:  # a crash came between the two
                 number, previous = number + 1, _hash(last)
+                self._note_head(number, previous)
             entry = {
                 "format_version": FORMAT_VERSION,
                 "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -44,7 +45,10 @@ class AuditLog:
             file.flush()
             if self._durable:
                 os.fsync(file.fileno())
-            write_atomically(self._head, f"{number + 1} {_hash(line)}\n".encode(), self._durable)
+            self._note_head(number + 1, _hash(line))
+
+    def _note_head(self, number: int, digest: str) -> None:
+        write_atomically(self._head, f"{number} {digest}\n".encode(), self._durable)
 
     def entries(self) -> Iterator[Entry]:
         """Each entry, with its own `hash`. Raises at the first break in the chain."""

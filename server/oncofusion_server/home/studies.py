@@ -71,6 +71,10 @@ class Study:
     def checkpoints(self, attempt: int) -> Path:
         return self.folder / f"attempt-{attempt}"
 
+    def remove_checkpoints(self, keep: Path | None = None) -> None:
+        for folder in set(self.folder.glob("attempt-*")) - {keep}:
+            shutil.rmtree(folder)
+
     def start(self, plan: Plan, sites: list[str]) -> None:
         with self.home.lock:
             if self.name.lower() in (study.name.lower() for study in Study.all(self.home)):

@@ -119,6 +119,8 @@ class _Supervisor:
 def _conduct(study: Study, link: Link) -> None:
     try:
         order = study.order()
+        if study.results.exists():  # a crash may have left them
+            study.remove_checkpoints()
         if study.status().state not in ("queued", "running"):
             return
     except OncoFusionError as error:

@@ -6,36 +6,42 @@ import numpy as np
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.features.contrast import ModalitySums
+from oncofusion.features.names import Panel
 from oncofusion.features.recipe import Recipe
-from oncofusion.folds import Fold, part_count
+from oncofusion.folds import FINAL, Fold, part_count
 from oncofusion.messages.replies import AssaySummary, Census, Consent, NoisedDescription
 from oncofusion.privacy.budget import site_budget
-from oncofusion.privacy.tables import MARKER_CELLS
+from oncofusion.privacy.tables import MARKER_CELLS, rescaled
 from oncofusion.record import Array
 from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.private.marginals import summarise
-from oncofusion_server.stages.agree import Evidence, adopt, draft_of, recipe_of
-from oncofusion_server.stages.describe import check_plan_names, describe_request
+from oncofusion_server.stages.agree import Agreement, Evidence, adopt, draft_of, recipe_of
+from oncofusion_server.stages.confounding import by_site
+from oncofusion_server.stages.describe import check_builds, check_plan_names, describe_request
 
 Sites = dict[str, NoisedDescription]
 
 
 def agree_privately(
     consortium: Consortium, consents: dict[str, Consent], findings: Findings
-) -> tuple[dict[str, Census], dict[str, Recipe]]:
+) -> Agreement:
     spec = consortium.spec
 
     def fits(site: str, reply: NoisedDescription) -> bool:
         trains = site not in spec.plan.external_sites
         return (reply.patients.shape, reply.absent.shape) == ((2,), (len(reply.assays), 2)) and all(
-            assay.counts.shape == (trains * len(assay.markers + assay.quality), MARKER_CELLS)
+            assay.counts.shape == (trains * len(assay.markers), MARKER_CELLS)
             for assay in reply.assays.values()
         )
 
     sites = consortium.ask(describe_request(spec, consents), NoisedDescription, fits)
-    check_plan_names(spec.plan, sites)
+    check_builds(sites)
+    try:
+        check_plan_names(spec.plan, sites)
+    except OncoFusionError as error:  # stopping now would waste the budget that is spent
+        findings.add("unused_setting", str(error))
     recipes = {name: _recipe(spec, fold, sites, findings) for name, fold in spec.folds.items()}
     adopt(consortium, recipes, sites, findings)
     censuses = {}
@@ -45,7 +51,8 @@ def agree_privately(
             round(count) if count >= least else None for count in site.patients.tolist()
         )
         censuses[name] = Census(cancers=cancers, controls=controls, levels={})
-    return censuses, recipes
+    internal = [censuses[name] for name in spec.folds[FINAL].training_sites]
+    return Agreement(censuses, recipes, by_site(internal))
 
 
 def _count_noise(spec: StudySpec, name: str, site: NoisedDescription) -> float:
@@ -82,7 +89,7 @@ def _recipe(spec: StudySpec, fold: Fold, sites: Sites, findings: Findings) -> Re
             name, (patients, dict.fromkeys(scaling.markers, patients))
         )
         counts = np.column_stack([by_marker[marker] for marker in scaling.markers])
-        sums[name] = ModalitySums(patients, present, counts, nothing, nothing, nothing)
+        sums[name] = ModalitySums(patients, present, present, counts, nothing, nothing, nothing)
     return recipe_of(plan, fold, evidence, draft, sums, findings)
 
 
@@ -91,17 +98,17 @@ def _pool(
 ) -> tuple[AssaySummary, tuple[Array, dict[str, Array]]]:
     """With the patients of each class who have the modality, and each marker."""
     having = {name: site for name, site in training.items() if modality in site.assays}
-    markers = sorted({name for site in having.values() for name in site.assays[modality].markers})
-    quality = sorted({name for site in having.values() for name in site.assays[modality].quality})
-    position = {name: row for row, name in enumerate([*markers, *((name,) for name in quality)])}
-    counts, variance = np.zeros((len(position), MARKER_CELLS)), np.zeros(len(position))
-    listed, listed_variance = np.zeros((len(position), 2)), 0.0
+    panel = Panel.union(site.assays[modality].markers for site in having.values())
+    markers = list(panel.names)
+    height = len(markers)
+    counts, variance = np.zeros((height, MARKER_CELLS)), np.zeros(height)
+    listed, listed_variance = np.zeros((height, 2)), 0.0
     absent = np.zeros(2)
     for name, site in having.items():
         assay = site.assays[modality]
-        rows = [position[key] for key in [*assay.markers, *((name,) for name in assay.quality)]]
+        rows, factors = panel.locate(assay.markers)
         width = sum(len(part.counts) for part in site.assays.values())
-        counts[rows] += assay.counts
+        counts[rows] += rescaled(assay.counts, 1 / factors)
         variance[rows] += site_budget(spec, name)["distributions"].noise_multiplier ** 2 * width
         listed[rows] += site.patients
         absent += site.absent[list(site.assays).index(modality)]
@@ -113,8 +120,8 @@ def _pool(
     present = np.clip(measured - _if_significant(absent, math.sqrt(listed_variance)), 0, patients)
     with_modality = listed * (present / measured.clip(1))
     observed = np.clip(with_modality - _if_significant(counts[:, -2:], noise[:, None]), 0, present)
-    summary = summarise(markers, quality, counts, noise, observed.sum(axis=1))
-    return summary, (present, dict(zip(markers, observed, strict=False)))
+    summary = summarise(markers, counts, noise, observed.sum(axis=1))
+    return summary, (present, dict(zip(markers, observed, strict=True)))
 
 
 def _if_significant(counts: Array, noise: Array | float) -> Array:

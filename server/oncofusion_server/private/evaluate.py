@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import expit
 
 from oncofusion.folds import FINAL
 from oncofusion.messages.replies import NoisedCounts
+from oncofusion.messages.requests import Evaluate
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Privacy
 from oncofusion.privacy.budget import site_budget
-from oncofusion.privacy.tables import SCORE_EDGES, evaluation_shapes
+from oncofusion.privacy.tables import SCORE_STEPS, evaluation_shapes
 from oncofusion.record import Array
+from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Z95, Estimate
 from oncofusion.stats.meta import plain_random_effects
 from oncofusion_server.consortium import Consortium
@@ -21,8 +22,6 @@ from oncofusion_server.results import METRICS, Curve, Validation
 from oncofusion_server.stages.evaluate import Validations, evaluation_requests
 
 _REPLICATES = 2000
-_CENTRES = (SCORE_EDGES[1:] + SCORE_EDGES[:-1]) / 2
-_CHANCES = expit([SCORE_EDGES[0] - 1, *_CENTRES, SCORE_EDGES[-1] + 1])
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,26 @@ class Noised:
 
 
 def evaluate_privately(
-    consortium: Consortium, predictors: dict[str, Predictor]
+    consortium: Consortium,
+    predictors: dict[str, Predictor],
+    scores: dict[str, tuple[Distribution, Distribution]],
 ) -> tuple[Validations, Validations]:
     spec, privacy = consortium.spec, consortium.spec.plan.required_privacy
     shapes = evaluation_shapes(privacy)
+    grids = {
+        model: np.mean(
+            [
+                predictors[name].calibration.apply(score_grid(*scores[name]))
+                for name, training in spec.trainings.items()
+                if training.model == model
+            ],
+            axis=0,
+        )
+        for model in spec.plan.models
+    }
+    requests = evaluation_requests(spec, predictors)
     replies = consortium.ask(
-        evaluation_requests(spec, predictors),
+        {site: Evaluate(predictors=own.predictors, grids=grids) for site, own in requests.items()},
         NoisedCounts,
         lambda _, reply: reply.fits(spec.plan.models, shapes),
     )
@@ -61,6 +74,15 @@ def evaluate_privately(
         for scope in (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
     )
     return internal, external
+
+
+def score_grid(cancers: Distribution, controls: Distribution) -> Array:
+    """Cells go where the classes overlap, whatever the prevalence and the model's strength."""
+    centres, upper = np.array(
+        [part.quantile(np.array([0.5, 0.841])) for part in (cancers, controls)]
+    ).T
+    spreads = upper - centres
+    return np.average(centres, weights=1 / spreads) + SCORE_STEPS * 2 / (1 / spreads).sum()
 
 
 def summarise(sites: dict[str, Noised], privacy: Privacy, rng: np.random.Generator) -> Validation:
@@ -97,7 +119,7 @@ def figures(
     observed = _metrics({key: table.astype(float) for key, table in noised.tables.items()}, privacy)
     replicated = _metrics(
         {
-            key: rng.poisson(table.clip(0) + 0.25, (_REPLICATES, *table.shape))
+            key: rng.poisson(table.clip(0) + 1, (_REPLICATES, *table.shape))
             + rng.normal(0, math.sqrt(noised.variances[key]), (_REPLICATES, *table.shape))
             for key, table in noised.tables.items()
         },
@@ -123,11 +145,9 @@ def _metrics(tables: dict[str, Array], privacy: Privacy) -> dict[str, tuple[Arra
     scores, calls = tables["scores"], tables["calls"]
     sizes = scores.sum(axis=-1)
     fine, coarse = _area(scores), _area(scores[..., ::2] + scores[..., 1::2])
-    errors = (scores * (_CHANCES - [[0], [1]]) ** 2).sum(axis=(-2, -1))
     found = {
         # Binning lowers the area by about the square of the bins' width: extrapolate to none.
         "auroc": (fine + (fine - coarse) / 3, sizes.min(axis=-1)),
-        "brier": (errors / sizes.sum(axis=-1), sizes.sum(axis=-1)),
         "sensitivity_95": share(calls, 1, slice(1, 3)),
         "sensitivity_99": share(calls, 1, slice(2, 3)),
         "specificity_95": share(calls, 0, slice(0, 1)),

@@ -16,12 +16,10 @@ _PLACES = VALUE_EDGES[:-1, None] + np.diff(VALUE_EDGES)[:, None] * np.array([1, 
 _PLACES[VALUE_CELLS // 2] = 0
 
 
-def summarise(
-    markers: list[str], quality: list[str], counts: Array, noise: Array, observed: Array
-) -> AssaySummary:
-    """Rows are markers, then quality measures. `observed` counts the patients with a value."""
+def summarise(markers: list[str], counts: Array, noise: Array, observed: Array) -> AssaySummary:
+    """`observed` counts the patients who have a value of each marker."""
     measured, below, above = np.split(counts[:, : 3 * VALUE_CELLS], 3, axis=1)
-    together, count = measured + below + above, len(markers)
+    together = measured + below + above
     weights = _denoise(measured, noise)
     below, above = (
         np.where(part > SIGNIFICANT * noise[:, None], part, 0) for part in (below, above)
@@ -33,24 +31,20 @@ def summarise(
     lower[clash], upper[clash] = -NO_LIMIT, NO_LIMIT
     weights += below + above
     # In a wide table no marker stands out alone, but all together do, if they share a scale.
-    faint = np.flatnonzero(weights[:count].sum(axis=1) < 0.3 * observed[:count])
+    faint = np.flatnonzero(weights.sum(axis=1) < 0.3 * observed)
     if len(faint):
         shared = together[faint].sum(axis=0, keepdims=True)
         weights[faint] = _denoise(shared, np.linalg.norm(noise[None, faint], axis=1))
     weights *= (observed / weights.sum(axis=1).clip(1e-9))[:, None]
-
-    def sketch(rows: slice) -> list[Sketch]:
-        used = weights[rows].any(axis=0) | (np.arange(VALUE_CELLS) == 0)
-        sizes = np.rint(np.repeat(weights[rows, used], _POINTS_PER_CELL, axis=1) / _POINTS_PER_CELL)
-        return [Sketch(means=np.broadcast_to(_PLACES[used].ravel(), sizes.shape), sizes=sizes)]
-
+    used = weights.any(axis=0) | (np.arange(VALUE_CELLS) == 0)
+    sizes = np.rint(np.repeat(weights[:, used], _POINTS_PER_CELL, axis=1) / _POINTS_PER_CELL)
     return AssaySummary(
         markers=markers,
-        lower=lower[:count],
-        upper=upper[:count],
-        flagged=(below + above).sum(axis=1)[:count],
-        sketches=sketch(slice(count)),
-        quality={name: sketch(slice(row, row + 1)) for row, name in enumerate(quality, count)},
+        lower=lower,
+        upper=upper,
+        flagged=(below + above).sum(axis=1),
+        sketches=[Sketch(means=np.broadcast_to(_PLACES[used].ravel(), sizes.shape), sizes=sizes)],
+        quality={},
     )
 
 

@@ -9,13 +9,16 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.contrast import ClassSums, ModalitySums
 from oncofusion.features.measurements import COVARIATES
+from oncofusion.features.names import Panel
+from oncofusion.features.origins import origin_key
 from oncofusion.features.recipe import QualityRule, Recipe
-from oncofusion.folds import Fold, part_count
+from oncofusion.folds import FINAL, Fold, part_count
 from oncofusion.messages.replies import AssaySummary, Census, Consent, Description, Ready
 from oncofusion.messages.requests import Contrast, Draft, Prepare
 from oncofusion.plan import Plan
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.stages.confounding import measure_confounding
 from oncofusion_server.stages.describe import Described, describe_sites
 from oncofusion_server.stages.points import Points
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
@@ -37,10 +40,17 @@ class Evidence:
     origins: list[str]
 
 
+@dataclass(frozen=True)
+class Agreement:
+    censuses: dict[str, Census]
+    recipes: dict[str, Recipe]  # by fold
+    confounding: dict[str, float]
+
+
 def agree_recipes(
     consortium: Consortium, consents: dict[str, Consent], findings: Findings
-) -> tuple[dict[str, Census], dict[str, Recipe]]:
-    spec, sites = consortium.spec, describe_sites(consortium, consents)
+) -> Agreement:
+    spec, sites = consortium.spec, describe_sites(consortium, consents, findings)
     plan, folds = spec.plan, spec.folds
     evidence = {name: _evidence(plan, fold, sites) for name, fold in folds.items()}
     drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
@@ -60,7 +70,10 @@ def agree_recipes(
             plan, fold, evidence[name], drafts[name], sums[name].modalities, findings
         )
     adopt(consortium, recipes, sites, findings)
-    return {name: site.census for name, site in sites.items()}, recipes
+    internal = [sites[name] for name in folds[FINAL].training_sites]
+    return Agreement(
+        {name: site.census for name, site in sites.items()}, recipes, measure_confounding(internal)
+    )
 
 
 def adopt(
@@ -85,7 +98,7 @@ def adopt(
 def _evidence(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
     training = [sites[site] for site in fold.training_sites]
     parts = [part for part in range(part_count(plan)) if part != fold.held_part]
-    origins = {name.casefold(): name for site in reversed(training) for name in site.origins}
+    origins = {origin_key(name): name for site in reversed(training) for name in site.origins}
     return Evidence(
         summaries={
             modality: [site.assays[modality] for site in training if modality in site.assays]
@@ -120,7 +133,8 @@ def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> 
         )
     if plan.features.covariates:
         scalings[COVARIATES] = covariate_scaling(list(plan.features.covariates))
-    return Draft(scalings=scalings, patients=evidence.patients)
+    quality = {name: _quality_rules(plan, name, evidence, findings) for name in scalings}
+    return Draft(scalings=scalings, quality=quality, patients=evidence.patients)
 
 
 def recipe_of(
@@ -133,7 +147,7 @@ def recipe_of(
 ) -> Recipe:
     modalities = {}
     for name, scaling in draft.scalings.items():
-        rules = _quality_rules(plan, name, evidence, findings)
+        rules = draft.quality[name]
         if chosen := balance_and_select(name, scaling, rules, sums[name], plan, findings):
             modalities[name] = chosen
     if not set(modalities) - {COVARIATES}:
@@ -173,7 +187,9 @@ def _check_overlap(fold: Fold, recipe: Recipe, sites: Described, findings: Findi
             if name == COVARIATES:
                 continue
             summary, markers = sites[site].assays.get(name), modality.scaling.markers
-            absent = sorted(set(markers) - set(summary.markers if summary else ()))
+            places = Panel(summary.markers if summary else []).locate(markers)[0]
+            absent = [markers[at] for at in np.flatnonzero(places < 0)]
+            absent = [] if summary and summary.unlisted_are_zero else absent
             shared |= len(absent) < len(markers)
             if summary:
                 findings.add("absent_markers", name, absent, [site])

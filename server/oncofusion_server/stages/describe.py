@@ -3,13 +3,19 @@
 from collections.abc import Mapping
 from functools import partial
 
+import numpy as np
+
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.features.names import Panel
+from oncofusion.features.recipe import orders_apart
 from oncofusion.folds import part_count
-from oncofusion.messages.replies import Consent, Description, NoisedDescription
+from oncofusion.messages.replies import AssaySummary, Consent, Description, NoisedDescription
 from oncofusion.messages.requests import Describe
 from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
+from oncofusion_server.findings import Findings
+from oncofusion_server.stages.points import Points
 
 Described = Mapping[str, Description | NoisedDescription]
 
@@ -19,21 +25,25 @@ def describe_request(spec: StudySpec, consents: dict[str, Consent]) -> dict[str,
     return dict.fromkeys(spec.sites, request)
 
 
-def describe_sites(consortium: Consortium, consents: dict[str, Consent]) -> dict[str, Description]:
+def describe_sites(
+    consortium: Consortium, consents: dict[str, Consent], findings: Findings
+) -> dict[str, Description]:
     spec = consortium.spec
     sites = consortium.ask(describe_request(spec, consents), Description, partial(_fits, spec.plan))
     _check_classes(spec, sites)
+    check_builds(sites)
     check_plan_names(spec.plan, sites)
+    _check_remarks(spec.plan, sites, findings)
+    _check_scales(spec.plan, sites, findings)
     return sites
 
 
 def _fits(plan: Plan, name: str, site: Description) -> bool:
     parts = part_count(plan)
-    sketched = 0 if name in plan.external_sites else parts
     lists = [
         part for assay in site.assays.values() for part in (assay.sketches, *assay.quality.values())
     ]
-    return len(site.part_sizes) == parts and all(len(part) == sketched for part in lists)
+    return len(site.part_sizes) == parts and all(len(part) == parts for part in lists)
 
 
 def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
@@ -47,16 +57,79 @@ def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
                 )
 
 
+def check_builds(sites: Described) -> None:
+    builds = {
+        assay.build: site for site in sites for assay in sites[site].assays.values() if assay.build
+    }
+    if len(builds) > 1:
+        sides = ", and ".join(f"{site!r} uses {build!r}" for build, site in builds.items())
+        raise OncoFusionError(f"The genome builds differ: {sides}.")
+
+
 def check_plan_names(plan: Plan, sites: Described) -> None:
     assays = [item for site in sites.values() for item in site.assays.items()]
     for modality, limits in plan.features.limits.items():
-        known = {marker for name, assay in assays if name == modality for marker in assay.markers}
-        if unknown := sorted(set(limits) - known):
+        known = Panel.union(assay.markers for name, assay in assays if name == modality)
+        if unknown := [name for name in limits if known.locate([name])[0] < 0]:
             raise OncoFusionError(
                 f"The plan's features.limits.{modality} names {some(unknown)}, which no site has."
             )
-    measures = {f"{name}.{measure}" for name, assay in assays for measure in assay.quality}
+    measures = {
+        f"{name}.{measure}"
+        for name, assay in assays
+        if isinstance(assay, AssaySummary)
+        for measure in assay.quality
+    }
     if unknown := sorted(set(plan.features.quality) - measures):
         raise OncoFusionError(
             f"The plan's features.quality names {some(unknown)}, which no site has."
         )
+
+
+def _check_remarks(plan: Plan, sites: dict[str, Description], findings: Findings) -> None:
+    if "two_labels" in plan.acknowledge:
+        findings.add("two_labels")
+    for site, description in sites.items():
+        for modality, assay in description.assays.items():
+            restating = assay.remarks.get("restated_label")
+            if restating and "restated_label" not in plan.acknowledge:
+                raise OncoFusionError(
+                    f"At {site!r}, {modality} {some(restating)} alone separates cancers from "
+                    f"controls almost perfectly, so it probably restates the label. Remove it. If "
+                    f"the "
+                    'separation is real, add acknowledge = ["restated_label"] to the plan.'
+                )
+            for kind, markers in assay.remarks.items():
+                findings.add(kind, modality, markers, [site])
+
+
+def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings) -> None:
+    for modality in sorted({name for site in sites.values() for name in site.assays}):
+        assays = {
+            name: site.assays[modality] for name, site in sites.items() if modality in site.assays
+        }
+        panel = Panel.union(assay.markers for assay in assays.values())
+        quartiles = np.full((len(assays), len(panel.names), 2), np.nan, np.float32)
+        for own, assay in zip(quartiles, assays.values(), strict=True):
+            rows, factors = panel.locate(assay.markers)
+            points = Points.pool(
+                [(np.arange(len(rows)), part) for part in assay.sketches], len(rows)
+            )
+            found = points.quantiles(np.tile([0.25, 0.75], (len(rows), 1)))
+            telling = (points.total > 0) & (found[:, 1] > assay.lower + 1e-5 * np.abs(found[:, 1]))
+            own[rows[telling]] = (found / factors[:, None])[telling]
+        # The middle site stands for the others. Of two sites, the higher is named.
+        middle = (np.count_nonzero(~np.isnan(quartiles), axis=0, keepdims=True) - 1).clip(0) // 2
+        typical = np.take_along_axis(np.sort(quartiles, axis=0), middle, axis=0)[0]
+        for site, own in zip(assays, quartiles, strict=True):
+            markers = [
+                panel.names[at] for at in np.flatnonzero(orders_apart(own, typical)).tolist()
+            ]
+            if markers and "different_scales" not in plan.acknowledge:
+                raise OncoFusionError(
+                    f"At {site!r}, {modality} {some(markers)} lies orders of magnitude from the "
+                    f"other sites' values. Is the unit another? A column can name it, as in 'CEA "
+                    f"(ng/mL)'. "
+                    'If the difference is real, add acknowledge = ["different_scales"] to the plan.'
+                )
+            findings.add("different_scales", modality, markers, [site])

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from oncofusion.features.origins import origin_key
 from oncofusion.messages.replies import Performance, Placement
 from oncofusion.messages.requests import MOST_CUTS, PooledScores
 from oncofusion.stats.distribution import Distribution
@@ -68,12 +69,14 @@ def summarise(
 
 
 def _tallies_by_metric(sites: dict[str, Performance]) -> dict[str, dict[str, Tally]]:
-    """Sites may spell a cancer type in different letter case."""
+    """Sites may have different names for a cancer type."""
     spelling: dict[str, str] = {}
     tallies: dict[str, dict[str, Tally]] = {}
     for site, part in sites.items():
         for metric, tally in part.tallies.items():
-            tallies.setdefault(spelling.setdefault(metric.casefold(), metric), {})[site] = tally
+            prefix, is_type, level = metric.partition("/type/")
+            key = prefix.casefold() + is_type + origin_key(level)
+            tallies.setdefault(spelling.setdefault(key, metric), {})[site] = tally
     return dict(sorted(tallies.items()))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oncofusion.features.names import Panel
 from oncofusion.features.recipe import (
     NO_LIMIT,
     Curve,
@@ -12,7 +13,7 @@ from oncofusion.features.recipe import (
     bend,
     piecewise_linear,
 )
-from oncofusion.messages.replies import AssaySummary
+from oncofusion.messages.replies import AssaySummary, Sketch
 from oncofusion.plan import Features
 from oncofusion.record import Array
 from oncofusion_server.stages.points import Points
@@ -36,16 +37,24 @@ class Agreed:
 def agree_scaling(
     modality: str, summaries: list[AssaySummary], parts: list[int], features: Features
 ) -> Agreed:
-    markers = sorted({marker for summary in summaries for marker in summary.markers})
-    position = {marker: row for row, marker in enumerate(markers)}
+    panel = Panel.union(summary.markers for summary in summaries)
+    markers = list(panel.names)
     lower, upper = (np.full(len(markers), end, np.float32) for end in (-NO_LIMIT, NO_LIMIT))
     flagged, sketches, measured = np.zeros(len(markers)), [], 0
     for summary in summaries:
-        rows = np.array([position[marker] for marker in summary.markers], np.intp)
-        lower[rows] = np.maximum(lower[rows], summary.lower)
-        upper[rows] = np.minimum(upper[rows], summary.upper)
+        rows, factors = panel.locate(summary.markers)
+        for limits, own, stricter in (
+            (lower, summary.lower, np.maximum),
+            (upper, summary.upper, np.minimum),
+        ):
+            limits[rows] = stricter(
+                limits[rows], own / np.where(np.abs(own) < NO_LIMIT, factors, 1)
+            )
         flagged[rows] += summary.flagged * len(parts) / len(summary.sketches)
-        sketches += [(rows, summary.sketches[part]) for part in parts]
+        sketches += [
+            (rows, Sketch(means=own.means / factors[:, None], sizes=own.sizes))
+            for own in (summary.sketches[part] for part in parts)
+        ]
         measured += sum(summary.sketches[part].sizes.sum(axis=1).max(initial=0) for part in parts)
     lower, upper = apply_stated_limits(markers, lower, upper, features.limits.get(modality, {}))
     pooled = Points.pool(sketches, len(markers))

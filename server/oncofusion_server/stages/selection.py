@@ -1,6 +1,7 @@
 """From sums by class: masks that balance missingness, and markers for each ensemble member."""
 
 import numpy as np
+from scipy.special import chdtrc
 
 from oncofusion.features.contrast import ModalitySums
 from oncofusion.features.recipe import ModalityRecipe, QualityRule, Scaling
@@ -8,7 +9,8 @@ from oncofusion.plan import Plan
 from oncofusion.record import Array
 from oncofusion_server.findings import Findings
 
-_NOTABLE_IMBALANCE = 0.9
+_NOTABLE_IMBALANCE, _STRONG_IMBALANCE = 0.9, 0.7
+_NOTABLE_PRECISION_GAP = 0.05
 
 
 def balance_and_select(
@@ -20,7 +22,7 @@ def balance_and_select(
     findings: Findings,
 ) -> ModalityRecipe | None:
     """None if no marker is left."""
-    patients, present, observed = (np.rint(part) for part in vars(sums).values() if part.ndim < 3)
+    patients, present, observed = map(np.rint, (sums.patients, sums.present, sums.observed))
     comparable = observed.min(axis=0) >= plan.minimum_group_size
     findings.add("one_class_markers", name, np.array(scaling.markers, object)[~comparable])
     if not comparable.any():
@@ -30,8 +32,15 @@ def balance_and_select(
     if min(keep_modality.min(), keep_marker[:, comparable].min()) < _NOTABLE_IMBALANCE:
         findings.add("uneven_missingness", name)
 
+    if keep_modality.min() < _STRONG_IMBALANCE and _shows_nothing(sums):
+        findings.add("uneven_and_silent", name)
+        return None
+    if quality and np.ptp(sums.precision / present) > _NOTABLE_PRECISION_GAP:
+        findings.add("uneven_quality", name, [rule.measure for rule in quality])
+        quality = []
+
     chosen = np.tile(comparable, (plan.training.members, 1))
-    if len(sums.count):
+    if len(scaling.markers) > plan.features.max_selected:
         merit = _moderated_difference(sums)
         blind = ~merit.any(axis=1)  # every cell of a class was too small to be summed
         merit[blind] = scaling.scale
@@ -53,7 +62,22 @@ def _keep_chances(shares: Array) -> Array:
     return shares.min(axis=0) / shares.clip(1e-12)
 
 
-def _moderated_difference(sums: ModalitySums) -> Array:
+def _shows_nothing(sums: ModalitySums) -> bool:
+    """Whether the markers, singly and together, differ between the classes no more than by chance.
+
+    Masks balance presence only on average. A silent modality could add nothing but their error.
+    """
+    squares = np.square(_moderated_difference(sums, moderation=0))
+    if not squares.any():
+        return False
+    together, singly = (
+        chdtrc(squares.shape[1], squares.sum(axis=1).mean()),
+        chdtrc(1, squares.mean(axis=0).max()),
+    )
+    return bool(min(together, singly * squares.shape[1]) > 0.01)
+
+
+def _moderated_difference(sums: ModalitySums, moderation: float = 1) -> Array:
     """[members, markers]: the statistic of nearest shrunken centroids (Tibshirani et al., 2002).
 
     Adding the median deviation keeps markers that hardly vary from ranking high by chance.
@@ -62,6 +86,6 @@ def _moderated_difference(sums: ModalitySums) -> Array:
     means = sums.total / count.clip(1)
     scatter = (sums.squares - count * means**2).sum(axis=1).clip(0)
     deviation = np.sqrt(scatter / (count.sum(axis=1) - 2).clip(1))
-    deviation += np.median(deviation, axis=1, keepdims=True) + 1e-6
+    deviation += moderation * np.median(deviation, axis=1, keepdims=True) + 1e-6
     weight = np.sqrt(count.prod(axis=1) / count.sum(axis=1).clip(1))
     return np.abs(means[:, 1] - means[:, 0]) * weight / deviation

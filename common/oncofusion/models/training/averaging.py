@@ -135,7 +135,11 @@ class LocalSteps:
         held = [rows[:: 1 + len(rows) // _MOST_VALIDATION_ROWS] for rows in held]
         counts = np.array([len(rows) for rows in held])
         padded = np.stack([np.pad(rows, (0, counts.max() - len(rows))) for rows in held])
-        logit = self._network.forward(layers, self._table.for_scoring(padded)).logit
+        # Under the same balancing masks each round, or stopping would favour a model that leaks.
+        batch = self._table.for_training(
+            padded, self._rows.cancer[padded], (0, 0), np.random.default_rng(0)
+        )
+        logit = self._network.forward(layers, batch).logit
         cancer = torch.from_numpy(self._rows.cancer[padded].astype(np.float32))
         losses = binary_cross_entropy_with_logits(logit, cancer, reduction="none")
         return losses[torch.from_numpy(np.arange(counts.max()) < counts[:, None])].mean()[None]

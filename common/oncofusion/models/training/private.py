@@ -12,6 +12,7 @@ from oncofusion.record import Array, require_shapes
 
 _MOMENTUM = 0.5
 _ROWS_AT_ONCE = 2048
+_LEAST_SHARE_OF_TERMS = 0.05
 
 
 class Private(NetworkModel):
@@ -84,12 +85,17 @@ def clipped(uses: list[Use], samples: int) -> list[Use]:
     A layer's gradient is a sum over tokens of outer products, so its squared norm is the inner
     product of two small Gram matrices. One backward pass then serves (Bu et al., 2023).
     """
-    squares = torch.zeros(len(uses[0].inputs), samples)
+    squares, magnitude = torch.zeros(2, len(uses[0].inputs), samples)
     grams: dict[int, torch.Tensor] = {}  # layers that read the same inputs share one
     for use in uses:
         if (key := use.inputs.data_ptr()) not in grams:
             grams[key] = _gram(use.inputs, samples) + 1  # the bias is an input of one
-        squares += (grams[key] * _gram(use.outputs, samples)).sum(dim=(1, 2))
+        terms = grams[key] * _gram(use.outputs, samples)
+        squares += terms.sum(dim=(1, 2))
+        if terms.shape[1] > 1:
+            magnitude += terms.abs().sum(dim=(1, 2))
+    # Terms of both signs can cancel to rounding error, which must never pass for a small norm.
+    squares = torch.maximum(squares, _LEAST_SHARE_OF_TERMS * magnitude)
     factor = squares.clamp(min=1).rsqrt()
     if not squares.isfinite().all():  # an overflow must not let one patient spoil the sum
         factor = factor.nan_to_num(0)

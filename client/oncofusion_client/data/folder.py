@@ -1,0 +1,181 @@
+"""Reading a site folder into a cohort."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Set
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion.features.measurements import Assay, Measurements
+from oncofusion.features.origins import origin_key
+from oncofusion.record import Array
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.formats.block import Block, Reading, join
+from oncofusion_client.data.layout import AssaySource, read_layout
+from oncofusion_client.data.report import Report
+from oncofusion_client.data.samples import FIELDS, Samples, read_samples
+
+log = logging.getLogger("oncofusion.site")
+_READERS = {
+    "table": ("tables", "read_tables"),
+    "vcf": ("vcf", "read_vcfs"),
+    "maf": ("maf", "read_mafs"),
+    "methylation_calls": ("methylation", "read_methylation_calls"),
+    "end_motifs": ("end_motifs", "read_end_motifs"),
+}
+
+
+def read_study_cohort(
+    folder: Path, excluded: Set[str] = frozenset(), report: Report | None = None
+) -> Cohort:
+    """The labelled samples that have a value. An excluded id takes its whole patient out."""
+    cohort = read_cohort(folder, report=report)
+    if excluded:
+        folded = {name.casefold() for name in excluded}
+        pairs = zip(cohort.sample_ids, cohort.patient_ids, strict=True)
+        gone = {
+            patient for sample, patient in pairs if {sample.casefold(), patient.casefold()} & folded
+        }
+        cohort = cohort.where(np.array([patient not in gone for patient in cohort.patient_ids]))
+    measured = np.any([assay.present for assay in cohort.measurements.assays.values()], axis=0)
+    if not measured.any():
+        raise OncoFusionError(f"{folder}: no sample has a measurement.")
+    if not measured.all():
+        note = (
+            f"{folder}: left out for having no measurement at all: "
+            f"{some(cohort.sample_ids[~measured])}."
+        )
+        report.notes.append(note) if report else log.warning("%s", note)
+    return cohort.where(measured)
+
+
+def read_cohort(
+    folder: Path,
+    labelled: bool = True,
+    modalities: Collection[str] | None = None,
+    report: Report | None = None,
+) -> Cohort:
+    """Read every modality, or only those named. Notes go to `report`, or else to the log."""
+    own, layout = report or Report(), read_layout(folder)
+    if labelled and not layout.samples:
+        raise OncoFusionError(
+            f"{folder}: samples.csv is missing. For another layout, run `oncofusion site draft`."
+        )
+    wanted = {
+        name: sources
+        for name, sources in sorted(layout.modalities.items())
+        if modalities is None or name in modalities
+    }
+    if not wanted:
+        names = some(f"{name}.csv" for name in modalities or ["protein"])
+        raise OncoFusionError(f"{folder}: no file of measurements, such as {names}.")
+    samples = read_samples(folder, layout.samples, labelled, own)
+    if own.problems:  # ids may be unread, and every row of the other files would then be unmatched
+        samples.roster.is_open = True
+
+    def blocks_of(name: str, sources: list[AssaySource]) -> list[Block]:
+        found: list[Block] = []
+        for source in sources:
+            with own.carrying_on():
+                for block in _reader(source)(Reading(folder, source, samples.roster, own)):
+                    own.mapping.append(f"{name}: {block.name}")
+                    found.append(_as_fractions(block, name, source, own))
+        return found
+
+    blocks = {name: blocks_of(name, sources) for name, sources in wanted.items()}
+    quality = blocks_of("quality", layout.quality)
+    order = np.argsort(np.array(samples.roster.ids, object), kind="stable")
+    assays = {}
+    for name in list(blocks):
+        if found := blocks.pop(name):
+            with own.carrying_on():
+                assays[name] = join(found, np.argsort(order))
+    if quality:
+        with own.carrying_on():
+            _attach_quality(
+                quality[0].name, join(quality, np.argsort(order)), assays, modalities is None, own
+            )
+    own.require_none()
+    for note in () if report else own.notes:
+        log.warning("%s", note)
+    return _cohort(samples, order, assays)
+
+
+def _reader(source: AssaySource) -> Callable[[Reading], Iterator[Block]]:
+    """Imported when needed, as some take long to load."""
+    module, function = _READERS[source.format]
+    return getattr(import_module(f"{__package__}.formats.{module}"), function)
+
+
+def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
+    def column(name: str, default: object = "") -> Array:
+        known = samples.fields.get(name, {})
+        return np.array([known.get(row, default) for row in order.tolist()], object)
+
+    ids, patients = np.array(samples.roster.ids, object)[order], column("patient_id")
+    cancer = column("cancer", 0).astype(np.int64)
+    others = [name for name in samples.fields if name == "batch" or name not in FIELDS]
+    return Cohort(
+        sample_ids=ids,
+        patient_ids=np.where(patients == "", ids, _one_spelling(patients, str.casefold)),
+        file_position=order,
+        cancer=cancer,
+        cancer_type=_one_spelling(np.where(cancer, column("cancer_type"), ""), origin_key),
+        stage=_one_spelling(np.where(cancer, column("stage"), ""), str.casefold),
+        columns={name: _one_spelling(column(name), str.casefold) for name in others},
+        measurements=Measurements(assays, column("sex"), column("age", np.nan).astype(np.float32)),
+    )
+
+
+def _as_fractions(block: Block, modality: str, source: AssaySource, report: Report) -> Block:
+    values = block.assay.values
+    if source.format != "table" or source.scale == "as written" or not values.size:
+        return block
+    if source.scale is None:
+        if modality != "methylation":
+            return block
+        highest = np.fmax.reduce(values, axis=0)
+        if np.mean(highest > 1.5) < 0.5 or np.nanmax(highest) > 100 or np.nanmin(values) < 0:
+            return block
+        if (
+            values.shape[1] >= 20
+            and np.nanmedian(values) > 5
+            and (np.fmax.reduce(values, axis=1) <= 1).any()
+        ):
+            raise OncoFusionError(
+                f"{block.name}: some samples look like percent, and others like fractions. Use one "
+                "scale, or give `scale` in site.toml."
+            )
+        report.notes.append(f"{block.name}: the values reach beyond 1, and are read as percent.")
+    values /= 100
+    return block
+
+
+def _attach_quality(
+    file: str, quality: Assay, assays: dict[str, Assay], complete: bool, report: Report
+) -> None:
+    for name, values in zip(quality.markers, quality.values.T, strict=True):
+        modality, _, measure = (part.strip() for part in name.lower().partition("."))
+        if not measure:
+            raise OncoFusionError(
+                f"{file}: the column {name!r} is not named <modality>.<measure>, such as "
+                "mutation.depth."
+            )
+        if (values < 0).any():
+            raise OncoFusionError(f"{file}, column {name!r}: a quality measure is negative.")
+        if assay := assays.get(modality):
+            assays[modality] = replace(assay, quality={**assay.quality, measure: values})
+        elif complete:
+            report.notes.append(f"{file}: {name!r} is not used, as there is no {modality} table.")
+
+
+def _one_spelling(names: Array, key: Callable[[str], str]) -> Array:
+    """Names with one key are one level, spelt the commonest way."""
+    counts = Counter(names.tolist())
+    commonest = {key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    spelling = {name: commonest[key(name)] for name in counts}
+    return np.array([spelling[name] for name in names.tolist()], object)

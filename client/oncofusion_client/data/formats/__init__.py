@@ -1,0 +1,1 @@
+"""Readers of measurements. Each gives a Block, whatever the file's format."""

@@ -1,0 +1,112 @@
+"""What one source measured, and the joining of such blocks into a modality."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.features.measurements import Assay
+from oncofusion.features.names import Panel
+from oncofusion.record import Array
+from oncofusion_client.data.layout import AssaySource, files_of
+from oncofusion_client.data.report import Report
+from oncofusion_client.data.roster import Matcher, Roster
+
+MOST_CELLS = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class Reading:
+    folder: Path
+    source: AssaySource
+    roster: Roster
+    report: Report
+
+    def matcher(self, file: str) -> Matcher:
+        return Matcher(self.roster, self.source, self.report, file)
+
+    def sample_of(self, path: Path) -> str:
+        """The id in a file's name: what id_pattern finds, or else the name less its endings."""
+        if self.source.id_pattern:
+            return self.source.sample_id(path.name) or path.name
+        stem = path.name
+        while stem not in self.roster and "." in stem:
+            stem = stem.rpartition(".")[0]
+        return stem
+
+    def sample_files(self) -> Iterator[tuple[int, Path]]:
+        """For formats with a file per sample."""
+        matcher = self.matcher(str(self.folder / self.source.file))
+        paths = files_of(self.folder, self.source.file)
+        rows = [matcher.row(self.sample_of(path), f"file {path.name}") for path in paths]
+        matcher.finish()
+        yield from ((row, path) for row, path in zip(rows, paths, strict=True) if row is not None)
+
+
+@dataclass(frozen=True)
+class Block:
+    name: str
+    rows: Array  # in the roster, of each row of the assay
+    assay: Assay
+
+
+def uncensored(markers: list[str], values: Array, **more: Any) -> Assay:
+    return Assay(
+        markers, values.astype(np.float32, copy=False), np.zeros(values.shape, np.int8), **more
+    )
+
+
+def require_size(name: str, samples: int, markers: int) -> None:
+    if samples * markers > MOST_CELLS:
+        raise OncoFusionError(f"{name}: more than the limit of {MOST_CELLS:,} values.")
+
+
+def join(blocks: list[Block], place_of_row: Array) -> Assay:
+    """One assay with a row for every sample. No two blocks may give the same cell."""
+    first, samples = blocks[0].assay, len(place_of_row)
+    for block in blocks:
+        if pair := block.assay.panel.repeated():
+            raise OncoFusionError(f"{block.name}: {pair[0]!r} and {pair[1]!r} name one marker.")
+    builds = {block.assay.build: block.name for block in blocks if block.assay.build}
+    if len(builds) > 1:
+        raise OncoFusionError(f"The genome builds differ: {builds}.")
+    markers = (
+        first.markers
+        if len(blocks) == 1
+        else [*Panel.union(block.assay.markers for block in blocks).names]
+    )
+    require_size(blocks[0].name, samples, len(markers))
+    values = np.full((samples, len(markers)), np.nan, np.float32)
+    censoring, quality = np.zeros(values.shape, np.int8), dict[str, Array]()
+    for block in blocks:
+        rows, assay = place_of_row[block.rows], block.assay
+        for measure, column in assay.quality.items():
+            quality.setdefault(measure, np.full(samples, np.nan, np.float32))[rows] = column
+        if len(blocks) == 1:
+            values[rows] = assay.values
+            if assay.censoring.any():
+                censoring[rows] = assay.censoring
+        elif assay.markers:
+            own, flags = assay.columns(markers)
+            given = ~np.isnan(own)
+            if (twice := given & ~np.isnan(values[rows])).any():
+                marker = markers[twice.any(axis=0).argmax()]
+                raise OncoFusionError(
+                    f"{block.name}: another file gives {marker!r} for the same sample."
+                )
+            values[rows], censoring[rows] = (
+                np.where(given, own, values[rows]),
+                censoring[rows] + flags,
+            )
+    return replace(
+        first,
+        markers=markers,
+        values=values,
+        censoring=censoring,
+        quality=quality,
+        build=next(iter(builds), ""),
+        open_panel=any(block.assay.open_panel for block in blocks),
+    )

@@ -1,0 +1,75 @@
+"""Matching the ids in any file to the site's samples."""
+
+from collections.abc import Iterable
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion_client.data.layout import Source
+from oncofusion_client.data.report import Report
+from oncofusion_client.data.table import MOST_ROWS
+
+
+class Roster:
+    """Ids match whatever their letter case. An open roster takes in every id that it meets."""
+
+    def __init__(self, ids: Iterable[str], is_open: bool = False) -> None:
+        self.ids, self.is_open = list(ids), is_open
+        self._exact = {name: row for row, name in enumerate(self.ids)}
+        self._folded = {name.casefold(): row for name, row in self._exact.items()}
+
+    def __contains__(self, name: str) -> bool:
+        return name.casefold() in self._folded
+
+    def row(self, name: str) -> int | None:
+        row = self._exact.get(name, self._folded.get(name.casefold()))
+        if row is None and self.is_open:
+            if (row := len(self.ids)) == MOST_ROWS:
+                raise OncoFusionError(f"More than the limit of {MOST_ROWS:,} samples.")
+            self._exact[name] = self._folded[name.casefold()] = row
+            self.ids.append(name)
+        return row
+
+
+class Matcher:
+    """One file's ids. None that is unknown or repeated is left out in silence."""
+
+    def __init__(self, roster: Roster, source: Source, report: Report, file: str) -> None:
+        self._roster, self._source, self._report, self._file = roster, source, report, file
+        self._seen: dict[object, str] = {}
+        self._unknown: dict[str, str] = {}
+        self._repeated: list[str] = []
+
+    def row(self, sample: str, place: str, within: object = None) -> int | None:
+        """None if the entry is to be left out. A sample may come once for each `within`."""
+        if (row := self._roster.row(sample)) is None:
+            self._unknown.setdefault(sample, place)
+        elif (row, within) not in self._seen:
+            self._seen[row, within] = place
+            return row
+        elif self._source.repeats == "first":
+            self._repeated.append(sample)
+        else:
+            earlier = self._seen[row, within]
+            self._report.problem(
+                self._file, f"{self._file}, {place}: the sample {sample!r} is already on {earlier}."
+            )
+        return None
+
+    def finish(self) -> None:
+        notes = self._report.notes
+        if self._repeated:
+            notes.append(f"{self._file}: later entries are left out for {some(self._repeated)}.")
+        if not self._unknown:
+            return
+        if self._source.unmatched == "skip" and self._seen:
+            notes.append(f"{self._file}: left out, as they are not samples: {some(self._unknown)}.")
+            return
+        unpadded = {name.lstrip("0") for name in self._roster.ids}
+        advice = (
+            "Leading zeros differ: did a spreadsheet remove them?"
+            if any(name.lstrip("0") in unpadded for name in self._unknown)
+            else 'To leave such rows out, set unmatched = "skip" in site.toml.'
+        )
+        place = next(iter(self._unknown.values()))
+        raise OncoFusionError(
+            f"{self._file}, {place}: not in the table of samples: {some(self._unknown)}. {advice}"
+        )

@@ -1,0 +1,96 @@
+"""When two sites mean the same marker, and the factor between their units."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.record import Array
+
+_PREFIXES = {"f": 1e-15, "p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "d": 0.1, "": 1.0, "k": 1e3}
+_UNIT = r"([fpnumk]?)(?:(g|mol|i?u)\s?(?:/|per)\s?([umd]?)l|(?<=[fpnum])m)"
+_NAME_AND_UNIT = re.compile(rf"(.+?)(?:\s*[(\[]\s*{_UNIT}\s*[)\]]|[\s,_]+(?=\w+/){_UNIT})")
+# Between two digits a separator matters: 1-11 is not 11-1.
+_SEPARATOR = re.compile(r"(?<=\w)[\s_.-]+(?=[^\W\d])|(?<=[^\W\d])[\s_.-]+(?=\w)")
+_SYNONYMS = {"ca199": "ca19-9", "ca153": "ca15-3", "ca724": "ca72-4", "cyfra211": "cyfra21-1"}
+_PLAIN = str.maketrans({"\N{GREEK SMALL LETTER MU}": "u", "\N{EN DASH}": "-", "\N{HYPHEN}": "-"})
+
+
+def parse_marker(name: str) -> tuple[str, str, float]:
+    """The marker's key, its kind of unit if the name gives one, and that unit's size."""
+    if name.isalnum():
+        return _SYNONYMS.get(key := name.casefold(), key), "", 1.0
+    text, kind, size = unicodedata.normalize("NFKC", name).casefold().translate(_PLAIN), "", 1.0
+    if found := _NAME_AND_UNIT.fullmatch(text):
+        prefix, amount, volume = found.groups()[1:4] if found[2] is not None else found.groups()[4:]
+        text, kind = found[1], (amount or "mol").removeprefix("i")
+        size = _PREFIXES[prefix] / _PREFIXES[volume or ""]
+    key = re.sub(r"[\s_]+", "-", _SEPARATOR.sub("", text))
+    return _SYNONYMS.get(key, key), kind, size
+
+
+def is_unit(text: str) -> bool:
+    return bool(parse_marker(f"x ({text.strip('()[] ')})")[1])
+
+
+class Panel:
+    """Marker names, which match whatever their case, spacing and unit."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    @classmethod
+    def union(cls, lists: Iterable[Sequence[str]]) -> "Panel":
+        """Each marker is spelt as the first list spells it, or the first that gives a unit."""
+        spelling: dict[str, str] = {}
+        previous: Sequence[str] = []
+        for names in lists:
+            for name in names if names != previous else ():
+                key, kind, _ = parse_marker(name)
+                if (
+                    spelling.setdefault(key, name) != name
+                    and kind
+                    and not parse_marker(spelling[key])[1]
+                ):
+                    spelling[key] = name
+            previous = names
+        return cls([spelling[key] for key in sorted(spelling)])
+
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {parse_marker(name)[0]: index for index, name in enumerate(self.names)}
+
+    def repeated(self) -> tuple[str, str] | None:
+        """Two names of one marker, if there are any."""
+        if len(self._by_key) == len(self.names):
+            return None
+        places = (
+            (index, self._by_key[parse_marker(name)[0]]) for index, name in enumerate(self.names)
+        )
+        return next(
+            (self.names[first], self.names[last]) for first, last in places if first != last
+        )
+
+    def locate(self, names: Sequence[str]) -> tuple[Array, Array]:
+        """Each name's place here, or -1, and the factor from the unit here to that name's."""
+        places = np.array([self._exact.get(name, -1) for name in names], np.intp)
+        factors = np.ones(len(names), np.float32)
+        for index in np.flatnonzero(places < 0).tolist():
+            key, kind, size = parse_marker(names[index])
+            places[index] = place = self._by_key.get(key, -1)
+            if place >= 0 and kind:
+                _, own_kind, own_size = parse_marker(self.names[place])
+                if own_kind not in ("", kind):
+                    raise OncoFusionError(
+                        f"{self.names[place]!r} and {names[index]!r} are one marker, in units that "
+                        "cannot be converted."
+                    )
+                factors[index] = own_size / size if own_kind else 1
+        return places, factors

@@ -1,0 +1,55 @@
+"""A cohort as a site folder that needs no configuration."""
+
+from pathlib import Path
+
+import numpy as np
+
+from oncofusion.record import Array
+from oncofusion.storage import write_table
+from oncofusion_client.data.cohort import Cohort
+
+_SIGNS = ("", ">", "<")  # by censoring
+
+
+def sample_columns(cohort: Cohort) -> dict[str, Array]:
+    age = cohort.measurements.age
+    columns = {
+        "sample_id": cohort.sample_ids,
+        "patient_id": cohort.patient_ids,
+        "cancer": cohort.cancer,
+        "cancer_type": cohort.cancer_type,
+        "stage": cohort.stage,
+        "sex": cohort.measurements.sex,
+        "age": np.array(_cells(age, np.zeros(len(age), np.int8)), object),
+    }
+    return columns | cohort.columns
+
+
+def write_site(cohort: Cohort, folder: Path) -> None:
+    order, columns = np.argsort(cohort.file_position), sample_columns(cohort)
+    write_table(
+        folder / "samples.csv",
+        [*columns],
+        zip(*(part[order] for part in columns.values()), strict=True),
+    )
+    quality: dict[str, Array] = {}
+    for name, assay in cohort.measurements.assays.items():
+        if assay.present.any():
+            rows = (
+                [cohort.sample_ids[row], *_cells(assay.values[row], assay.censoring[row])]
+                for row in order
+                if assay.present[row]
+            )
+            write_table(folder / f"{name}.csv", ["sample_id", *assay.markers], rows)
+            quality |= {f"{name}.{measure}": values for measure, values in assay.quality.items()}
+    if quality:
+        values, plain = np.column_stack([*quality.values()]), np.zeros(len(quality), np.int8)
+        rows = ([cohort.sample_ids[row], *_cells(values[row], plain)] for row in order)
+        write_table(folder / "quality.csv", ["sample_id", *quality], rows)
+
+
+def _cells(values: Array, censoring: Array) -> list[object]:
+    return [
+        "" if np.isnan(value) else f"{_SIGNS[side]}{value!s}" if side else value
+        for value, side in zip(values, censoring.tolist(), strict=True)
+    ]
