@@ -7,6 +7,7 @@ import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.measurements import COVARIATES
+from oncofusion.models.build import build_model
 from oncofusion.models.folder import ReleasedModel, load_model
 from oncofusion.storage import write_table
 from oncofusion_client.data.cohort import Cohort
@@ -35,7 +36,9 @@ def predict_folder(model_folder: Path, site: Path, out: Path) -> tuple[ReleasedM
     rows = []
     with core_pool() as cores:
         for model, predictor in released.predictors.items():
-            predictions = cores.submit(predictor.predict, model, plan, recipe, inputs).result()
+            predictions = cores.submit(
+                predictor.predict, build_model(model, plan, recipe), recipe.origins, inputs
+            ).result()
             order = np.argsort(cohort.file_position)
             for at, row in zip(order, prediction_rows(cohort, model, predictions), strict=True):
                 scored = [*row[2:], int(predictions.call_95[at])]
@@ -49,7 +52,11 @@ def predict_folder(model_folder: Path, site: Path, out: Path) -> tuple[ReleasedM
 def _report_gaps(released: ReleasedModel, cohort: Cohort, usable: np.ndarray, site: Path) -> None:
     for name, modality in released.recipe.modalities.items():
         markers, assay = modality.scaling.markers, cohort.measurements.assays.get(name)
-        places = assay.panel.locate(markers)[0] if assay else np.full(len(markers), -1)
+        places = (
+            assay.panel.locate(markers, modality.scaling.ppm)[0]
+            if assay
+            else np.full(len(markers), -1)
+        )
         absent = [markers[at] for at in np.flatnonzero(places < 0)]
         if name == COVARIATES or not absent or (assay and assay.unlisted == 0):
             continue

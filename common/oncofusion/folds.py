@@ -54,10 +54,10 @@ class Training:
     fold: Fold
 
 
-def make_trainings(plan: Plan, folds: dict[str, Fold]) -> dict[str, Training]:
+def make_trainings(models: list[str], folds: dict[str, Fold]) -> dict[str, Training]:
     """Every model in every fold, under the name that messages use."""
     return {
         f"{model}, {fold.name}": Training(model, fold)
-        for model in plan.models
+        for model in models
         for fold in folds.values()
     }

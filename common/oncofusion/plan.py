@@ -1,9 +1,11 @@
 """The plan: everything that is decided about a study before it starts."""
 
+import math
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from oncofusion.errors import some
 from oncofusion.features.origins import origin_key
@@ -30,6 +32,7 @@ class Features(Settings):
     covariates: list[Literal["age", "sex"]] = []
     limits: dict[str, dict[str, Limits]] = {}
     quality: dict[str, Literal["higher", "lower"]] = {}
+    ppm: float = Field(5.0, ge=0, le=100)
 
 
 class Optimisation(Settings):
@@ -41,6 +44,7 @@ class Optimisation(Settings):
     learning_rate: float = Field(0.005, gt=0, le=10)
     weight_decay: float = Field(0.05, ge=0, le=10)
     origin_weight: float = Field(0.5, ge=0, le=10)
+    dilution: bool = False
 
 
 class Network(Settings):
@@ -50,12 +54,75 @@ class Network(Settings):
     modality_dropout: float = Field(0.1, ge=0, le=0.9)
     reliability_strength: float = Field(1.0, ge=0, le=10)
     uncertainty_strength: float = Field(1.0, ge=0, le=10)
+    use_reliability: bool = True
+    fusion: Literal["attention", "weights", "concatenation"] = "attention"
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
         return self
+
+
+ABLATIONS: dict[str, dict[str, object]] = {
+    "no_attention": {"fusion": "weights"},
+    "no_reliability": {"use_reliability": False},
+    "no_uncertainty": {"uncertainty_strength": 0.0},
+    "concatenation": {"fusion": "concatenation"},
+}
+
+
+class Tuning(Settings):
+    """OncoFusion trains every combination, and each fold keeps its best."""
+
+    width: list[int] = []
+    heads: list[int] = []
+    input_dropout: list[float] = []
+    learning_rate: list[float] = []
+    weight_decay: list[float] = []
+    reliability_strength: list[float] = []
+    uncertainty_strength: list[float] = []
+
+    def candidates(self) -> list[dict[str, Any]]:
+        grid = {key: values for key, values in self if values}
+        if math.prod(map(len, grid.values())) > _MOST_CANDIDATES:
+            raise ValueError(f"tuning has over {_MOST_CANDIDATES} combinations.")
+        return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+class Inclusion(Settings):
+    stages: list[str] = []
+    cancer_types: list[str] = []
+    sex: Literal["female", "male"] | None = None
+    min_age: float | None = None
+    max_age: float | None = None
+
+
+class Evaluation(Settings):
+    primary_metric: Literal["auroc", "sensitivity_99"] = "auroc"
+    comparator: str | None = None
+    prevalence: float = Field(0.01, gt=0, lt=1)
+    subgroups: list[str] = Field([], max_length=12)
+    ablations: bool = False
+    robustness: bool = False
+    twins: bool = False
+    dilution: bool = False
+    dilution_coverage: int = Field(100, ge=1, le=10**6)
+
+
+class Methods(Settings):
+    panel: list[str] = [
+        "omega score",
+        "Ω score",
+        "CA-125",
+        "CA19-9",
+        "CEA",
+        "HGF",
+        "Myeloperoxidase",
+        "OPN",
+        "Prolactin",
+        "TIMP-1",
+    ]
 
 
 class Privacy(Settings):
@@ -80,10 +147,47 @@ _PRIVATE_DEFAULTS: dict[str, dict[str, float]] = {
     "training": {"members": 1, "local_steps": 1, "learning_rate": 0.5},
     "network": {"width": 8, "heads": 2, "input_dropout": 0.0, "modality_dropout": 0.0},
 }
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {},
+    "full": {
+        "models": [
+            "oncofusion",
+            "single_marker",
+            "logistic",
+            "linear_svm",
+            "svm",
+            "random_forest",
+            "xgboost",
+            "lightgbm",
+            "stacking",
+        ],
+        "evaluation": {
+            "subgroups": ["sex", "age", "allele_fraction", "coverage"],
+            **dict.fromkeys(("ablations", "robustness", "twins"), True),
+        },
+    },
+    "published": {
+        "models": [
+            "oncofusion",
+            "cancerseek",
+            "naive_bayes",
+            "a1de",
+            "a2de",
+            "cdai",
+            "radmc",
+            "earlysignal",
+        ]
+    },
+}
+_MOST_CANDIDATES = 32
+MOST_ABLATED_MODALITIES = 6
+_ANALYSES = ("comparator", "subgroups", "ablations", "robustness", "twins", "dilution")
 _PRIVATE_MODELS = ("oncofusion", "logistic")
 
 
 class Plan(Settings):
+    preset: Literal["quick", "full", "published"] = "quick"
+    describe_only: bool = False
     validation: Literal["leave-one-site-out", "cross-validation"] = "leave-one-site-out"
     folds: int = Field(5, ge=2, le=20)
     external_sites: list[str] = []
@@ -94,6 +198,10 @@ class Plan(Settings):
     features: Features = Features()
     training: Optimisation = Optimisation()
     network: Network = Network()
+    tuning: Tuning = Tuning()
+    inclusion: Inclusion = Inclusion()
+    evaluation: Evaluation = Evaluation()
+    methods: Methods = Methods()
     privacy: Privacy | None = None
 
     @property
@@ -104,14 +212,54 @@ class Plan(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _private_defaults(cls, given: Any) -> Any:
-        if not isinstance(given, dict) or given.get("privacy") is None:
+    def _with_defaults(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
             return given
-        return given | {
-            table: defaults | stated
-            for table, defaults in _PRIVATE_DEFAULTS.items()
-            if isinstance(stated := given.get(table, {}), dict)
-        }
+        preset = PRESETS.get(str(given.get("preset")), {})
+        for key, default in (
+            preset | (_PRIVATE_DEFAULTS if given.get("privacy") is not None else {})
+        ).items():
+            stated = given.get(key, default)
+            given = given | {
+                key: default | stated
+                if isinstance(default, dict) and isinstance(stated, dict)
+                else stated
+            }
+        return given
+
+    def changed(self, changes: dict[str, Any]) -> "Plan":
+        """With other settings of the network or its training."""
+        network = {key: value for key, value in changes.items() if key in Network.model_fields}
+        training = {key: value for key, value in changes.items() if key not in network}
+        return self.model_copy(
+            update={
+                "network": Network.model_validate(dict(self.network) | network),
+                "training": Optimisation.model_validate(dict(self.training) | training),
+            }
+        )
+
+    def all_models(self, modalities: list[str]) -> list[str]:
+        """With the ablations, which depend on the modalities that the sites turn out to have."""
+        names = list(self.models)
+        if self.evaluation.ablations:
+            names += [f"oncofusion:{variant}" for variant in ABLATIONS]
+            for model, size in (("oncofusion", 1), ("oncofusion", 2), ("logistic", 1)):
+                if size < len(modalities) <= MOST_ABLATED_MODALITIES:
+                    names += [
+                        f"{model}:only={'+'.join(part)}" for part in combinations(modalities, size)
+                    ]
+        return list(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.evaluation.comparator not in (None, *self.models[1:]):
+            raise ValueError(f"evaluation.comparator must be one of {some(self.models[1:], 20)}.")
+        for changes in self.tuning.candidates():
+            try:
+                self.changed(changes)
+            except ValidationError as error:
+                raise ValueError(f"tuning {changes}: {error.errors()[0]['msg']}") from None
+        return self
 
     @model_validator(mode="after")
     def _coverable(self) -> Self:
@@ -122,6 +270,17 @@ class Plan(Settings):
             raise ValueError(
                 f"[privacy] covers only {some(_PRIVATE_MODELS)}, not {some(uncovered)}."
             )
+        elif uncovered := [
+            name
+            for name, asked in {
+                "describe_only": self.describe_only,
+                "tuning": self.tuning != Tuning(),
+                "training.dilution": self.training.dilution,
+                **{f"evaluation.{key}": getattr(self.evaluation, key) for key in _ANALYSES},
+            }.items()
+            if asked
+        ]:
+            raise ValueError(f"[privacy] cannot cover {some(uncovered)}.")
         elif self.training.local_steps != 1:
             raise ValueError(
                 "under [privacy], each round is one step: remove training.local_steps."
@@ -131,13 +290,25 @@ class Plan(Settings):
     @field_validator("models")
     @classmethod
     def _installed(cls, names: list[str]) -> list[str]:
-        if unknown := [name for name in names if name not in model_names()]:
+        if unknown := [name for name in names if not _is_model(name)]:
             raise ValueError(f"no model is named {some(unknown)}. Known: {some(model_names())}.")
         if len(set(names)) < len(names):
             raise ValueError("a model is named twice.")
         return names
 
 
-def read_plan(path: Path | None, seed: int | None = None) -> Plan:
-    plan = read_settings(path, Plan) if path else Plan()
-    return plan if seed is None else plan.model_copy(update={"seed": seed})
+def _is_model(name: str) -> bool:
+    base, _, variant = name.partition(":")
+    known = (
+        not variant
+        or variant.startswith("only=")
+        or (base == "oncofusion" and variant in ABLATIONS)
+    )
+    return base in model_names() and known
+
+
+def read_plan(path: Path | None, seed: int | None = None, preset: str | None = None) -> Plan:
+    given = {
+        key: value for key, value in {"seed": seed, "preset": preset}.items() if value is not None
+    }
+    return read_settings(path, Plan, given)

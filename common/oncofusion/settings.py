@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,17 +20,22 @@ class Settings(BaseModel):
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
-def read_settings(path: Path, kind: type[SettingsT]) -> SettingsT:
-    if path.stat().st_size > _MOST_BYTES:
+def read_settings(
+    path: Path | None, kind: type[SettingsT], overrides: Mapping[str, object] = {}
+) -> SettingsT:
+    if path and path.stat().st_size > _MOST_BYTES:
         raise OncoFusionError(f"{path}: larger than the limit of {_MOST_BYTES >> 20} MB.")
     try:
-        return kind.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        stated = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        return kind.model_validate({**stated, **overrides})
     except UnicodeDecodeError:
         raise OncoFusionError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise OncoFusionError(f"{path}: not valid TOML: {error}") from None
     except ValidationError as error:
-        problems = [f"{path}: {_explain(problem, kind)}" for problem in error.errors()]
+        problems = [
+            f"{path or kind.__name__}: {_explain(problem, kind)}" for problem in error.errors()
+        ]
         raise OncoFusionError("\n".join(problems)) from None
 
 

@@ -33,6 +33,7 @@ class StudySpec(Record):
     attempt: int = Field(0, ge=0)  # rises whenever the trainings start again
     plan: Plan
     sites: dict[str, str] = Field(min_length=1, max_length=MOST_SITES)  # public identity keys
+    modalities: list[str] = Field([], exclude=True)  # known only once the sites are described
 
     @cached_property
     def digest(self) -> bytes:
@@ -43,8 +44,15 @@ class StudySpec(Record):
         return make_folds(self.plan, self.sites)
 
     @cached_property
+    def models(self) -> list[str]:
+        return self.plan.all_models(self.modalities)
+
+    def with_modalities(self, modalities: list[str]) -> "StudySpec":
+        return StudySpec(**dict(self.model_dump(), modalities=modalities))
+
+    @cached_property
     def trainings(self) -> dict[str, Training]:
-        return make_trainings(self.plan, self.folds)
+        return make_trainings(self.models, self.folds)
 
     def unmasked_folds(self, site: str) -> list[str]:
         """The folds that `site` trains alone, so that no secure sum hides its updates."""

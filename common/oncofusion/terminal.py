@@ -15,6 +15,12 @@ from oncofusion.errors import OncoFusionError
 Study = Annotated[str, typer.Argument(help="The study's name.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output in --out.")]
+Preset = Annotated[
+    str | None, typer.Option(help="quick, full (the whole evaluation) or published (other tests).")
+]
+Manifest = Annotated[
+    Path | None, typer.Option(help="A methylation array's manifest, to name the genes of probes.")
+]
 HealthPort = Annotated[
     int | None,
     typer.Option(

@@ -8,7 +8,17 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage import output_folder
-from oncofusion.terminal import HealthPort, Overwrite, Study, Yes, as_service, confirm, print_table
+from oncofusion.terminal import (
+    HealthPort,
+    Manifest,
+    Overwrite,
+    Preset,
+    Study,
+    Yes,
+    as_service,
+    confirm,
+    print_table,
+)
 
 if TYPE_CHECKING:
     from oncofusion_server.home import studies
@@ -152,13 +162,14 @@ def start(
     site: Annotated[
         list[str] | None, typer.Option(help="Repeat for each site. Default: all enrolled.")
     ] = None,
+    preset: Preset = None,
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
     from oncofusion.plan import read_plan
 
     opened = _study(home, name)
-    opened.start(read_plan(plan), site or list(opened.home.members().keys))
+    opened.start(read_plan(plan, preset=preset), site or list(opened.home.members().keys))
     typer.echo(f"Proposed {name}. Each site's operator now runs: oncofusion site approve {name}")
     if not opened.home.is_serving():
         typer.echo("The service is not running. Start it: oncofusion coordinator run")
@@ -251,6 +262,7 @@ def drop(name: Study, site: Site, yes: Yes = False, home: Home = HOME) -> None:
 def fetch(
     name: Study,
     out: Annotated[Path, typer.Option(help="The folder for the report, results and model.")],
+    manifest: Manifest = None,
     overwrite: Overwrite = False,
     home: Home = HOME,
 ) -> None:
@@ -260,6 +272,13 @@ def fetch(
         raise OncoFusionError(f"{name} is {state}, so it has no results.")
     with output_folder(out, overwrite, [home]) as staging:
         shutil.copytree(opened.results, staging, dirs_exist_ok=True)
+        if manifest:
+            from oncofusion_server.report.manifest import read_manifest
+            from oncofusion_server.report.page import write_report
+            from oncofusion_server.results import Results
+
+            results = Results.model_validate_json((staging / "results.json").read_bytes())
+            write_report(results, staging, read_manifest(manifest))
     typer.echo(f"Report: {out / 'report.html'}")
 
 

@@ -69,11 +69,11 @@ class Consortium:
 
     def add(
         self, requests: Mapping[str, Contrast | Train], sizes: Mapping[str, int]
-    ) -> dict[str, Array]:
-        """The secure sum, over its sites, of each vector that `sizes` names."""
+    ) -> tuple[dict[str, Array], dict[str, list[Array]]]:
+        """The secure sum of each vector that `sizes` names, and the sites' trees."""
         step = next(iter(requests.values())).kind
         if saved := self.shelf.get(step, _Totals):
-            return saved.by_name
+            return saved.by_name, {}
 
         def fits(site: str, reply: Sums) -> bool:
             request = requests[site]
@@ -81,7 +81,8 @@ class Consortium:
             expected = {name: (sizes[name] + secure_sum.CHECK_WORDS,) for name in names}
             return {name: vector.shape for name, vector in reply.vectors.items()} == expected
 
-        parts = [reply.vectors for reply in self._exchange(requests, Sums, fits).values()]
+        replies = self._exchange(requests, Sums, fits).values()
+        parts = [reply.vectors for reply in replies]
         try:
             totals = {
                 name: secure_sum.total([part[name] for part in parts if name in part])
@@ -93,7 +94,9 @@ class Consortium:
             ) from None
         if step != "train":  # training keeps its own checkpoint
             self.shelf.put(step, _Totals(by_name=totals))
-        return totals
+        return totals, {
+            name: [reply.trees[name] for reply in replies if name in reply.trees] for name in sizes
+        }
 
     def _exchange(
         self,

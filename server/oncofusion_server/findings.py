@@ -78,6 +78,10 @@ _MESSAGES = {
         "Cancers or controls are absent or too few to report. There is no site AUROC, pooled "
         "figures omit the withheld class, and a difference between sites can pass for cancer."
     ),
+    "one_class_trees": (
+        "Trees grown at a site with one class learn nothing there, which handicaps {markers}."
+    ),
+    "no_subgroup": "No site has a large enough group by {markers}. Is the column's name right?",
     "few_controls": (
         "A fold has fewer than 100 training controls, too few to place a 99% threshold. Expect a "
         "lower specificity than that."
@@ -86,6 +90,23 @@ _MESSAGES = {
         "The threshold of {modality} that gave 99% specificity in training gave clearly less here."
     ),
 }
+
+
+DOUBTS = frozenset(
+    {
+        "noised",
+        "restated_label",
+        "two_labels",
+        "different_scales",
+        "confounding",
+        "flattened_markers",
+        "absent_modality",
+        "one_class_site",
+        "one_class_trees",
+        "few_controls",
+        "missed_specificity",
+    }
+)
 
 
 class Finding(Record):

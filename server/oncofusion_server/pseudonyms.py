@@ -37,6 +37,7 @@ def under_pseudonyms(results: Results, names: Mapping[str, str]) -> Results:
         update={
             "plan": plan.model_copy(update={"external_sites": listed(plan.external_sites)}),
             "sites": keyed(results.sites),
+            "coverage": keyed(results.coverage),
             "privacy": keyed(results.privacy),
             "models": {name: of_model(model) for name, model in results.models.items()},
             "findings": [

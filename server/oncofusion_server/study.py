@@ -1,15 +1,19 @@
 """A study from top to bottom."""
 
-import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Protocol
 
 from oncofusion import __version__
-from oncofusion.folds import FINAL, Fold
+from oncofusion.features.recipe import Recipe
+from oncofusion.folds import FINAL
+from oncofusion.models import GROW_TREES
 from oncofusion.models.folder import ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
+from oncofusion.plan import Plan
 from oncofusion.privacy.budget import spent_epsilon
 from oncofusion.spec import StudySpec
 from oncofusion.stats.calibration import calibrate
@@ -21,12 +25,13 @@ from oncofusion_server.private.agree import agree_privately
 from oncofusion_server.private.calibrate import private_scores
 from oncofusion_server.private.evaluate import evaluate_privately
 from oncofusion_server.pseudonyms import under_pseudonyms
-from oncofusion_server.results import ModelResults, Results, TrainingRecord
-from oncofusion_server.stages.agree import agree_recipes
+from oncofusion_server.results import ModelResults, Results
+from oncofusion_server.stages.agree import Agreement, agree_recipes
 from oncofusion_server.stages.calibrate import out_of_fold_scores
 from oncofusion_server.stages.evaluate import evaluate
 from oncofusion_server.stages.propose import propose
-from oncofusion_server.stages.train import Run, train
+from oncofusion_server.stages.record import scoring_microseconds, top_markers, training_record
+from oncofusion_server.stages.train import train
 
 
 class Watcher(Protocol):
@@ -36,29 +41,65 @@ class Watcher(Protocol):
 @dataclass(frozen=True)
 class Outcome:
     results: Results
-    model: ReleasedModel
+    model: ReleasedModel | None  # a study that only describes has none
+    recipes: dict[str, Recipe]  # by fold
 
-    def save(self, folder: Path) -> None:
-        from oncofusion_server.report.page import render_report  # Matplotlib is slow to import
+    def save(self, folder: Path, genes: Mapping[str, str] = {}) -> None:
+        from oncofusion_server.report.page import write_report  # Matplotlib is slow to import
 
-        save_model(self.model, folder / "model")
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.model:
+            save_model(self.model, folder / "model")
         (folder / "results.json").write_text(self.results.model_dump_json(indent=1), "utf-8")
-        (folder / "report.html").write_text(render_report(self.results), "utf-8")
+        write_report(self.results, folder, genes)
 
 
 def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -> Outcome:
-    spec, findings = consortium.spec, Findings()
-    private = spec.plan.privacy is not None
+    spec, plan, findings = consortium.spec, consortium.spec.plan, Findings()
     watch(APPROVAL)
     consents = propose(consortium)
     watch("agreeing the preprocessing")
-    agreed = (agree_privately if private else agree_recipes)(consortium, consents, findings)
-    censuses, recipes = agreed.censuses, agreed.recipes
+    agreed = (agree_privately if plan.privacy else agree_recipes)(consortium, consents, findings)
+    models, released = (
+        ({}, {})
+        if plan.describe_only
+        else _train_and_evaluate(consortium, agreed.recipes, watch, findings)
+    )
+    _note_doubts(plan, agreed, models, findings)
+    results = Results(
+        oncofusion_version=__version__,
+        library_versions={
+            name: version(name) for name in ("flwr", "torch", "numpy", "scikit-learn")
+        },
+        synthetic=synthetic,
+        plan=plan,
+        sites=agreed.censuses,
+        coverage=agreed.coverage,
+        confounding=agreed.confounding,
+        models=models,
+        findings=findings.listed(),
+        privacy={site: _spent(spec, site) for site in spec.sites},
+    )
+    results = under_pseudonyms(
+        results, {site: consents[site].pseudonym or site for site in consents}
+    )
+    if plan.describe_only:
+        return Outcome(results, None, {})
+    model = ReleasedModel(
+        plan=results.plan, recipe=agreed.recipes[FINAL], predictors=released, synthetic=synthetic
+    )
+    return Outcome(results, model, agreed.recipes)
+
+
+def _train_and_evaluate(
+    consortium: Consortium, recipes: dict[str, Recipe], watch: Watcher, findings: Findings
+) -> tuple[dict[str, ModelResults], dict[str, Predictor]]:
+    spec, plan = consortium.spec, consortium.spec.plan
     runs = train(consortium, recipes, partial(watch, "training"))
     watch("calibrating")
     scores = (
         private_scores(consortium, runs)
-        if private
+        if plan.privacy
         else out_of_fold_scores(consortium, runs, findings)
     )
     predictors = {
@@ -68,49 +109,34 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
     watch("evaluating")
     internal, external = (
         evaluate_privately(consortium, predictors, scores)
-        if private
+        if plan.privacy
         else evaluate(consortium, predictors)
     )
-
     models, released = {}, {}
-    for model in spec.plan.models:
+    for model in spec.models:
         folds = {name: item.fold for name, item in spec.trainings.items() if item.model == model}
-        records = [
-            _record(fold, runs[name], predictors[name], area_under_roc(*scores[name]))
-            for name, fold in folds.items()
-        ]
-        models[model] = ModelResults(
-            **dict(internal[model]), external=external.get(model), trainings=records
-        )
         released[model] = next(predictors[name] for name in folds if folds[name].name == FINAL)
-        _note_missed_specificity(model, models[model], findings)
-    for site, census in censuses.items():
-        if not (census.cancers and census.controls):
-            findings.add("one_class_site", sites=[site])
-    for name, area in agreed.confounding.items():
-        if area >= 0.6:
-            findings.add(
-                "confounding", f"{name.capitalize()} alone has an AUROC of about {area:.2f}"
-            )
-    if private:
-        findings.add("noised")
-    results = Results(
-        oncofusion_version=__version__,
-        synthetic=synthetic,
-        plan=spec.plan,
-        sites=censuses,
-        confounding=agreed.confounding,
-        models=models,
-        findings=findings.listed(),
-        privacy={site: _spent(spec, site) for site in spec.sites},
-    )
-    results = under_pseudonyms(
-        results, {site: consents[site].pseudonym or site for site in consents}
-    )
-    model_folder = ReleasedModel(
-        plan=results.plan, recipe=recipes[FINAL], predictors=released, synthetic=synthetic
-    )
-    return Outcome(results, model_folder)
+        final = (model, plan, recipes[FINAL], released[model])
+        models[model] = ModelResults(
+            **dict(internal[model]),
+            external=external.get(model),
+            trainings=[
+                training_record(
+                    model,
+                    plan,
+                    fold,
+                    predictors[name],
+                    runs[name].losses,
+                    area_under_roc(*scores[name]),
+                )
+                for name, fold in folds.items()
+            ],
+            top_markers=top_markers(*final),
+            scoring_microseconds=scoring_microseconds(*final)
+            if plan.evaluation.robustness
+            else None,
+        )
+    return models, {model: released[model] for model in plan.models}
 
 
 def _spent(spec: StudySpec, site: str) -> dict[str, float | None]:
@@ -119,20 +145,27 @@ def _spent(spec: StudySpec, site: str) -> dict[str, float | None]:
     return {"epsilon": None, "delta": None}
 
 
-def _record(fold: Fold, run: Run, predictor: Predictor, inner_auroc: float) -> TrainingRecord:
-    holds_out_site = fold.held_part is None and fold.name != FINAL
-    return TrainingRecord(
-        held_out_site=fold.test_sites[0] if holds_out_site else None,
-        held_out_part=None if fold.held_part is None else fold.held_part + 1,
-        losses=run.losses,
-        out_of_fold_auroc=inner_auroc,
-        calibration=predictor.calibration,
-        weights_sha256=hashlib.sha256(predictor.weights.data).hexdigest(),
-    )
-
-
-def _note_missed_specificity(name: str, model: ModelResults, findings: Findings) -> None:
-    sites = model.sites | (model.external.sites if model.external else {})
-    for site, metrics in sites.items():
-        if (specificity := metrics["specificity_99"]) and specificity.high < 0.98:
-            findings.add("missed_specificity", name, sites=[site])
+def _note_doubts(
+    plan: Plan, agreed: Agreement, models: dict[str, ModelResults], findings: Findings
+) -> None:
+    if plan.privacy:
+        findings.add("noised")
+    for name, area in agreed.confounding.items():
+        if area >= 0.6:
+            findings.add(
+                "confounding", f"{name.capitalize()} alone has an AUROC of about {area:.2f}"
+            )
+    for site, census in agreed.censuses.items():
+        if not (census.cancers and census.controls):
+            findings.add("one_class_site", sites=[site])
+            findings.add(
+                "one_class_trees", markers=set(plan.models) & set(GROW_TREES), sites=[site]
+            )
+    for model in (models[name] for name in plan.models[:1] if name in models):
+        for site, metrics in (
+            model.sites | (model.external.sites if model.external else {})
+        ).items():
+            if (specificity := metrics["specificity_99"]) and specificity.high < 0.98:
+                findings.add("missed_specificity", plan.models[0], sites=[site])
+        named = {metric.split("/")[1] for metric in model.pooled if "/" in metric}
+        findings.add("no_subgroup", markers=set(plan.evaluation.subgroups) - named)

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from oncofusion.features.recipe import Inputs, ModalityRecipe, Recipe, Scaling
-from oncofusion.models import build_model
+from oncofusion.models.build import build_model
 from oncofusion.models.protocol import TrainingRows
 from oncofusion.plan import Plan
 
@@ -50,6 +50,7 @@ def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: fl
             scaling=scaling,
             quality=[],
             chosen=np.ones((members, count)),
+            missing=0 * ones,
             keep_modality=np.ones(2),
             keep_marker=np.ones((2, count)),
         )

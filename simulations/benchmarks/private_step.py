@@ -28,8 +28,8 @@ def ours(model, weights, rows):
     budget = {"training": Charge(purpose="training", noise_multiplier=1, sample_rate=1, count=1)}
 
     def step():
-        total, _ = learner.update(weights, {}, 0, secret_generator())
-        model.combine(state, Curator(budget).noised("training", total) / BATCH, 0)
+        total = learner.update(weights, {}, 0, secret_generator()).summed
+        model.combine(state, Curator(budget).noised("training", total) / BATCH, 0, [])
 
     return step
 

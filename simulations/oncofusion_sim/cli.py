@@ -7,7 +7,7 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage import output_folder
-from oncofusion.terminal import Overwrite
+from oncofusion.terminal import Manifest, Overwrite, Preset
 
 commands = typer.Typer()
 
@@ -23,23 +23,27 @@ def simulate(
     seed: Annotated[
         int | None, typer.Option(min=0, max=2**63 - 1, help="Replaces the plan's seed.")
     ] = None,
+    preset: Preset = None,
+    manifest: Manifest = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run a whole study on this machine."""
     from oncofusion.plan import read_plan
 
-    settings = read_plan(plan, seed)
+    settings = read_plan(plan, seed, preset)
     with output_folder(out, overwrite, [sites] if sites else []) as staging:
+        from oncofusion_server.report.manifest import read_manifest
         from oncofusion_server.report.terminal import print_summary, progress_bar
         from oncofusion_sim.simulate import simulate, site_folders
         from oncofusion_sim.synthetic import write_consortium
 
+        genes = read_manifest(manifest) if manifest else {}
         if sites is None:
             sites = staging / "synthetic-data"
             write_consortium(sites, settings.seed)
         with progress_bar() as watch:
             outcome = simulate(site_folders(sites), settings, staging, watch)
-        outcome.save(staging)
+        outcome.save(staging, genes)
     print_summary(outcome.results)
     typer.echo(f"Report: {out / 'report.html'}")
 

@@ -1,6 +1,7 @@
 """A whole study on one machine, through the same two apps that hospitals and coordinators run."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from flwr.app import Context
@@ -57,4 +58,10 @@ def simulate(
 
         grid = InProcessGrid({nodes[site]: tap(site, hosted[site].courier) for site in sites})
         server_app(conduct)(grid, empty_context())
-    return outcomes[0]
+    [outcome] = outcomes
+    if plan.evaluation.twins and outcome.model:
+        from oncofusion_sim.twins import with_twins
+
+        watch("training each model pooled, and at each site alone")
+        outcome = replace(outcome, results=with_twins(outcome.results, sites, outcome.recipes))
+    return outcome

@@ -14,7 +14,7 @@ from oncofusion_client.data.folder import read_cohort
 def test_the_default_study_is_synthetic_and_as_hard_as_real_life(tmp_path):
     done = command("simulate", cwd=tmp_path)
     results = results_of(tmp_path / "run")
-    assert "synthetic" in done.stdout and "Random-effects AUROC" in done.stdout
+    assert "synthetic" in done.stdout and "random-effects AUROC" in done.stdout
     assert results["synthetic"]
     for model in results["models"].values():
         assert 0.17 <= model["pooled"]["sensitivity_99/stage/I"]["value"] <= 0.48

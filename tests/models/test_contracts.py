@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models import build_model, model_names
+from oncofusion.models import model_names
 from oncofusion.models.batches import Table
+from oncofusion.models.build import build_model
 from oncofusion_client.data.folder import read_cohort
 
 

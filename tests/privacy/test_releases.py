@@ -1,6 +1,7 @@
 """Each kind of private reply: its sensitivity, its noise, and its charge."""
 
 from collections import defaultdict
+from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.stats import beta, kstest
 
 from hospitals import CORES
 from oncofusion.messages import replies, requests
-from oncofusion.models import build_model
+from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
 from oncofusion.privacy.budget import site_budget
@@ -41,7 +42,7 @@ def every_reply(cohort, released):
     )
     size = build_model("oncofusion", PLAN, recipe).network.size
     weights = dict.fromkeys(SPEC.trainings, np.random.default_rng(0).normal(0, 0.1, size))
-    line = Calibration(slope=1, intercept=0, threshold_95=0, threshold_99=0.5)
+    line = Calibration(slope=1, intercept=0, threshold_95=0, threshold_99=0.5, threshold_youden=0)
     held = {name: Predictor(weights=weights[name], calibration=line) for name in list(weights)[:2]}
     site = NoisedSummaries(SPEC, "a", cohort, CORES)
     site.describe()
@@ -93,6 +94,8 @@ def test_one_patient_moves_no_release_beyond_its_sensitivity(
 
 
 class FixedDraws:
+    bit_generator = SimpleNamespace(random_raw=lambda count: np.zeros(count, np.uint64))
+
     def random(self, shape, dtype=float):
         return np.zeros(shape, dtype)
 

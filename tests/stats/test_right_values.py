@@ -9,7 +9,7 @@ import pytest
 from helpers import real_data
 from oncofusion.stats.estimates import Z95, Figure
 from oncofusion.stats.meta import random_effects
-from oncofusion.stats.roc import exact_auroc, paired_difference
+from oncofusion.stats.roc import combined_areas, exact_auroc
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +38,8 @@ def test_auroc_and_delong_variance(cancerseek):
 def test_paired_delong(cancerseek):
     score, omega, cancer, patient = cancerseek
     assert exact_auroc(omega, cancer, patient).value == pytest.approx(0.7714677842, abs=1e-9)
-    difference, variance = paired_difference(score, omega, cancer, patient)
-    assert difference / math.sqrt(variance) == pytest.approx(14.18524934, abs=1e-6)
+    difference = combined_areas([score, omega], [1, -1], cancer, patient)
+    assert difference.value / math.sqrt(difference.variance) == pytest.approx(14.18524934, abs=1e-6)
 
 
 def test_random_effects():

@@ -43,7 +43,9 @@ class Cohort:
             digest.update(json.dumps([name, assay.markers, list(assay.quality)]).encode())
             arrays += [assay.values, assay.censoring, *assay.quality.values()]
         for array in arrays:
-            digest.update(np.ascontiguousarray(array).data)
+            step = 1 + 2**24 // max(1, array[:1].size)
+            for start in range(0, len(array), step):
+                digest.update(np.ascontiguousarray(array[start : start + step]).data)
         return digest.hexdigest()
 
     def where(self, kept: Array) -> "Cohort":

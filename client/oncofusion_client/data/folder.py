@@ -138,7 +138,7 @@ def _as_fractions(block: Block, modality: str, source: AssaySource, report: Repo
     if source.scale is None:
         if modality != "methylation":
             return block
-        highest = np.fmax.reduce(values, axis=0)
+        highest = np.fmax.reduce(values[:, :: 1 + values.shape[1] // 5000], axis=0)
         if np.mean(highest > 1.5) < 0.5 or np.nanmax(highest) > 100 or np.nanmin(values) < 0:
             return block
         if (

@@ -3,14 +3,17 @@
 import json
 import textwrap
 from collections.abc import Iterator
+from itertools import chain
 
 from oncofusion.errors import some
+from oncofusion.models import GROW_TREES
 from oncofusion.plan import Plan
 from oncofusion.privacy.words import guarantee
 from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import Loaded
+from oncofusion_client.work.attributes import levels_of
 
 _MOST_NAMES = 60
 
@@ -21,7 +24,9 @@ def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
         f"Study {spec.id}": _plan(spec, site, loaded),
         "Sites, and the fingerprints of their keys": _sites(spec, site, home.pins()),
         "What will leave this site": _releases(spec, site),
-        "Names from your data that will leave. Check that none is a patient's": name_lines(loaded),
+        "Names from your data that will leave. Check that none is a patient's": chain(
+            name_lines(loaded), _subgroup_names(spec, loaded)
+        ),
         "Who receives it": [
             f"The coordinator at {home.invitation().address}. The other sites receive the shared "
             "weights, preprocessing and pooled scores. The coordinator may publish the report and "
@@ -40,6 +45,14 @@ def name_lines(loaded: Loaded, most: int = _MOST_NAMES) -> Iterator[str]:
         yield f"{title[0].upper()}{title[1:]}: {some(names, most)}{more}"
 
 
+def _subgroup_names(spec: StudySpec, loaded: Loaded) -> Iterator[str]:
+    for name in spec.plan.evaluation.subgroups:
+        yield (
+            f"Levels of {name!r}: "
+            f"{some(sorted(set(levels_of(loaded.cohort, name)) - {''}), _MOST_NAMES)}"
+        )
+
+
 def _bullet(line: str) -> str:
     return textwrap.fill(
         line, 96, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
@@ -50,7 +63,13 @@ def _plan(spec: StudySpec, site: str, loaded: Loaded) -> Iterator[str]:
     plan, patients = spec.plan, len(set(loaded.cohort.patient_ids))
     if spec.attempt:
         yield "This study is starting again, with fresh keys, because its sites or data changed."
-    yield f"It trains {', '.join(plan.models)} for up to {plan.training.rounds} rounds."
+    if plan.describe_only:
+        yield f"It only describes your {patients:,} patients. Nothing is trained or scored."
+        return
+    yield (
+        f"It trains {json.dumps(plan.models)}, the networks for up to {plan.training.rounds} "
+        f"rounds."
+    )
     if site in plan.external_sites:
         yield f"Your {patients:,} patients never train a model. They test the finished one, once."
     elif plan.validation == "cross-validation":
@@ -95,6 +114,12 @@ def _risks(spec: StudySpec, site: str) -> Iterator[str]:
         yield guarantee(privacy.epsilon, privacy.delta)
         yield "Each further study of these patients adds to that: see `oncofusion site budget`."
         return
+    if growing := [name for name in spec.plan.models if name.partition(":")[0] in GROW_TREES]:
+        yield (
+            f"NOT MASKED: the trees of {some(growing, 20)} are grown here and leave as they are. "
+            f"Each leaf describes {spec.plan.minimum_group_size} or more patients, but many "
+            f"overlapping leaves say much more than one."
+        )
     if unmasked := spec.unmasked_folds(site):
         yield f"NOT MASKED: you train {some(unmasked)} alone, so the coordinator sees your updates."
     if any(

@@ -3,6 +3,7 @@
 import tomli_w
 from pydantic import Field
 
+from oncofusion.plan import Inclusion
 from oncofusion.settings import Settings
 from oncofusion.spec import NAME, StudySpec
 
@@ -40,6 +41,8 @@ class StandingApproval(Settings):
         return (
             not spec.attempt
             and set(spec.plan.models) <= set(self.models)
+            # Differences between rules or groupings could isolate a few patients.
+            and (spec.plan.inclusion, spec.plan.evaluation.subgroups) == (Inclusion(), [])
             and spec.plan.training.rounds <= self.max_rounds
             and fewest >= self.min_sites_per_sum
             and approved_before < self.max_studies

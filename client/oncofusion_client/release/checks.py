@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from oncofusion.messages.replies import Census, Sketch
 from oncofusion.record import Record
 from oncofusion.stats.distribution import Distribution
-from oncofusion.stats.estimates import Figure, Tally
+from oncofusion.stats.estimates import Effect, Figure, Tally
 
 
 def group_sizes(item: object) -> Iterator[float]:
     """The size of the smallest group behind each summary in a reply."""
     match item:
-        case Tally() | Figure():
+        case Tally() | Figure() | Effect():
             yield item.patients
         case Distribution():
             yield item.weights.min()
@@ -19,7 +19,7 @@ def group_sizes(item: object) -> Iterator[float]:
             if item.sizes.any():
                 yield item.sizes[item.sizes > 0].min()
         case Census():
-            yield from filter(None, (item.cancers, item.controls))
+            yield from filter(None, (item.cancers, item.controls, item.excluded))
             for levels in item.levels.values():
                 yield from levels.values()
                 if unnamed := (item.cancers or 0) - sum(levels.values()):

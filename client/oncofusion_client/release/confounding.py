@@ -11,22 +11,21 @@ from oncofusion_client.work.patients import Patients
 
 
 def confounders(cohort: Cohort, patients: Patients) -> Confounders:
-    counted, sex = patients.first_sample & patients.reported, cohort.measurements.sex
+    counted, sex = patients.first_sample & patients.reported, patients.blocks["sex"]
     classes = [counted & (cohort.cancer == label) for label in (0, 1)]
-    male = np.where(sex == "", np.nan, sex == "male")
+    male = np.where(np.isin(sex, ["male", "female"]), sex == "male", np.nan)
 
-    def tally(values: Array, rows: Array, groups: list[Array]) -> Tally | None:
+    def tally(values: Array, rows: Array) -> Tally | None:
         """Unknown values count as the mean, so that their number stays hidden."""
         known = values[rows & ~np.isnan(values)]
-        sizes = [np.count_nonzero(rows & group) for group in groups]
-        if len(known) < patients.minimum or any(0 < size < patients.minimum for size in sizes):
+        if len(known) < patients.minimum:
             return None
         filled = np.nan_to_num(values[rows], nan=known.mean())
         return Tally.of(filled, patients.index[rows]).with_rounded_variance()
 
     return Confounders(
-        age=[tally(cohort.measurements.age / 130, rows, []) for rows in classes],
-        sex=[tally(male, rows, [male == 0, male == 1, sex == ""]) for rows in classes],
+        age=[tally(cohort.measurements.age / 130, rows) for rows in classes],
+        sex=[tally(male, rows) for rows in classes],
         batch=_batch_auroc(cohort, counted) if all(map(np.any, classes)) else None,
     )
 

@@ -20,7 +20,7 @@ _MARKERS_AT_ONCE = 4096
 
 
 def describe(
-    cohort: Cohort, patients: Patients, plan: Plan, constant: dict[str, list[str]]
+    cohort: Cohort, patients: Patients, plan: Plan, constant: dict[str, list[str]], excluded: int
 ) -> Description:
     counted = patients.first_sample & patients.reported
     parts = [counted & (patients.part == part) for part in range(part_count(plan))]
@@ -40,7 +40,9 @@ def describe(
         summary = _summarise(assay, parts, inferred, plan.features.limits.get(name, {}), minimum)
         assays[name] = summary.model_copy(update={"remarks": remarks})
     return Description(
-        census=census(patients),
+        census=census(patients).model_copy(
+            update={"excluded": None if 0 < excluded < patients.minimum else excluded}
+        ),
         origins=[
             name
             for name in named_levels(patients.cancer_type)
@@ -59,6 +61,7 @@ def census(patients: Patients) -> Census:
     levels = {
         name: {level: patients.count(blocks == level) for level in named_levels(blocks)}
         for name, blocks in patients.blocks.items()
+        if name in ("type", "stage")
     }
     return Census.model_validate({"cancers": cancers, "controls": controls, "levels": levels})
 

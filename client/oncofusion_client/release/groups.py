@@ -48,7 +48,7 @@ def _small_overlap(blocks: dict[str, Array], minimum: int) -> Block | None:
 
     With blocks as nodes and shared patients as edges, such a difference is a light cut.
     """
-    for pair in combinations(blocks, 2):
+    for pair in combinations([name for name in blocks if len(set(blocks[name])) > 1], 2):
         graph = nx.Graph()
         cells = Counter(zip(*(blocks[name] for name in pair), strict=True))
         for levels, size in sorted(cells.items()):
@@ -58,8 +58,9 @@ def _small_overlap(blocks: dict[str, Array], minimum: int) -> Block | None:
             weight, (side, _) = nx.stoer_wagner(connected)
             if weight < minimum:
                 touching = {node for edge in nx.edge_boundary(connected, side) for node in edge}
+                # The later attribute gives way, so that types and stages keep their names.
                 return min(
-                    (node not in touching, _size(blocks, node), node)
+                    (node not in touching, node[0] == pair[0], _size(blocks, node), node)
                     for node in connected
                     if node[1] != REST
                 )[-1]

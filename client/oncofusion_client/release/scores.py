@@ -1,19 +1,20 @@
 """Summaries of scores: histograms, a site's own figures, and placement values."""
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 
 from oncofusion.features.origins import origin_key
-from oncofusion.messages.replies import ClassScores, Performance, Placement
+from oncofusion.messages.replies import ClassScores, Comparison, Performance, Placement
 from oncofusion.messages.requests import PooledScores
 from oncofusion.models.predictor import Predictions
 from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution, Histogram
 from oncofusion.stats.estimates import Tally
-from oncofusion.stats.roc import average_precision, exact_auroc, placements
+from oncofusion.stats.roc import bootstrap_precision, exact_auroc, placements
 from oncofusion_client.release.groups import named_levels
-from oncofusion_client.work.patients import Patients
+from oncofusion_client.work.patients import REPEATS, Patients
 
 # The public grid, on the logit scale: steps of 0.002 around zero that widen in the tails.
 GRID = np.sinh(np.linspace(-5, 5, 5001))
@@ -55,23 +56,40 @@ def class_scores(scores: Array, patients: Patients, rows: Array) -> ClassScores:
     return ClassScores(cancers=cancers, controls=controls)
 
 
-def performance(predictions: Predictions, patients: Patients) -> Performance:
+def performance(
+    predictions: Predictions, patients: Patients, subgroups: list[str], rng: np.random.Generator
+) -> Performance:
     cancers, controls = _reported_classes(patients)
-    outcomes = {
-        "brier": ((predictions.probability - patients.cancer) ** 2, patients.reported),
-        "sensitivity_95": (predictions.call_95, cancers),
-        "specificity_95": (~predictions.call_95, controls),
-        "sensitivity_99": (predictions.call_99, cancers),
-        "specificity_99": (~predictions.call_99, controls),
-    }
+    outcomes = {"brier": ((predictions.probability - patients.cancer) ** 2, patients.reported)}
+    for threshold in ("95", "99", "youden"):
+        calls = getattr(predictions, f"call_{threshold}")
+        outcomes[f"sensitivity_{threshold}"], outcomes[f"specificity_{threshold}"] = (
+            (calls, cancers),
+            (~calls, controls),
+        )
+    guesses, calls = {}, predictions.call_99
     if (predictions.origins != "").any():
         folded = np.vectorize(origin_key, [object])
         right = folded(predictions.origins) == folded(patients.cancer_type)[:, None]
         outcomes["origin_top1"] = (right[:, 0], patients.typed)
         outcomes["origin_top2"] = (right.any(axis=1), patients.typed)
-    for attribute, blocks in patients.blocks.items():
+        types = patients.blocks["type"]
+        guesses = {
+            level: Counter(predictions.origins[types == level, 0]) for level in named_levels(types)
+        }
+    for attribute in ("stage", "type", *subgroups):
+        blocks = patients.blocks[attribute]
         for level in named_levels(blocks):
-            outcomes[f"sensitivity_99/{attribute}/{level}"] = (predictions.call_99, blocks == level)
+            outcomes[f"sensitivity_99/{attribute}/{level}"] = (calls, cancers & (blocks == level))
+            outcomes[f"specificity_99/{attribute}/{level}"] = (~calls, controls & (blocks == level))
+    outcomes["sensitivity_99/stage/I-II"] = (calls, np.isin(patients.blocks["stage"], ["I", "II"]))
+    agreeing = np.isin(np.bincount(patients.index, calls * patients.weight).round(6), [0, 1])[
+        patients.index
+    ]
+    outcomes["repeat_agreement"] = (
+        agreeing,
+        patients.first_sample & (patients.blocks[REPEATS] == "repeated"),
+    )
     tallies = {
         metric: tally
         for metric, (values, rows) in outcomes.items()
@@ -79,17 +97,43 @@ def performance(predictions: Predictions, patients: Patients) -> Performance:
     }
     # The exact sum of squares, beside the sum, would give away the worst patient's score.
     tallies["brier"] = tallies["brier"].with_rounded_variance()
-    auroc = auprc = None
-    logit = predictions.logit
-    if cancers.any() and controls.any():
-        auroc = exact_auroc(logit, patients.cancer, patients.index)
-        auprc = average_precision(
-            Distribution.of(logit[cancers]),
-            Distribution.of(logit[controls]),
-            patients.count(cancers),
+    logit, both = predictions.logit, cancers.any() and controls.any()
+    return Performance(
+        scores=class_scores(logit, patients, np.ones(len(logit), bool)),
+        auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
+        auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
+        tallies=tallies,
+        guesses=guesses,
+    )
+
+
+def comparison(
+    predictions: list[Predictions], pooled: list[PooledScores], patients: Patients
+) -> Comparison:
+    """Of the first model in each list with the second."""
+    classes, (first, second) = _reported_classes(patients)[::-1], predictions
+    placed = [
+        np.where(
+            patients.cancer,
+            placements(own.logit, True, scores.controls),
+            placements(own.logit, False, scores.cancers),
         )
-    scores = class_scores(logit, patients, np.ones(len(logit), bool))
-    return Performance(scores=scores, auroc=auroc, auprc=auprc, tallies=tallies)
+        for own, scores in zip(predictions, pooled, strict=True)
+    ]
+
+    def tallies(difference: Array) -> list[Tally | None]:
+        return [_tally((difference + 1) / 2, rows, patients) for rows in classes]
+
+    moves = 1 * first.call_99 - second.call_99
+    return Comparison(
+        placements=tallies(placed[0] - placed[1]),
+        calls=tallies(moves),
+        probabilities=[
+            part and part.with_rounded_variance()
+            for part in tallies(first.probability - second.probability)
+        ],
+        moved=[np.count_nonzero(moves[rows] == way) for rows in classes for way in (-1, 1)],
+    )
 
 
 def placement(logit: Array, patients: Patients, pooled: PooledScores) -> Placement:

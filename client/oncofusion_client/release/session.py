@@ -10,7 +10,6 @@ from typing import Self
 
 from oncofusion.messages import replies, requests
 from oncofusion.messages.replies import Reason, Reply
-from oncofusion.models.protocol import Memory
 from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.security.secure_sum import MaskKey, Masks, new_secret, public_part
@@ -111,6 +110,8 @@ class Session:
 
     @cached_property
     def _steps(self) -> list[str]:
+        if self.spec.plan.describe_only:
+            return ["propose", "describe"]
         trains = self._site.name not in self.spec.plan.external_sites
         return [
             "propose",
@@ -142,18 +143,19 @@ class Session:
                 self._shelf.put(request.kind, request)
                 return replies.Ready()
             case requests.Train():
-                memories: dict[str, Memory] = {}
-                vectors = {}
-                for name, (update, memory) in summaries.train(
-                    request, self._journal.memories
-                ).items():
-                    fold, asked = spec.trainings[name].fold.name, request.broadcasts[name].data
-                    vectors[name] = self._hide(
-                        update, fold, [name, request.round, self._recipe_digests[fold]], asked
+                updates, vectors = summaries.train(request, self._journal.memories), {}
+                for name, update in updates.items():
+                    fold, asked = (
+                        summaries.study.spec.trainings[name].fold.name,
+                        request.broadcasts[name].data,
                     )
-                    memories[name] = memory
-                changes["memories"] = memories
-                return replies.Sums(vectors=vectors)
+                    label: list[str | int] = [name, request.round, self._recipe_digests[fold]]
+                    vectors[name] = self._hide(update.summed, fold, label, asked)
+                changes["memories"] = {name: update.memory for name, update in updates.items()}
+                trees = {
+                    name: update.trees for name, update in updates.items() if len(update.trees)
+                }
+                return replies.Sums(vectors=vectors, trees=trees)
             case requests.Calibrate():
                 return summaries.calibrate(request)
             case requests.Evaluate():

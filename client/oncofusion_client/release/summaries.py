@@ -8,11 +8,12 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.messages import replies, requests
 from oncofusion.messages.replies import Reason, Reply
-from oncofusion.models.protocol import Memory
+from oncofusion.models.protocol import Memory, Update
 from oncofusion.privacy.accounting import Charge
 from oncofusion.privacy.budget import site_budget
 from oncofusion.privacy.tables import MOST_PRIVATE_MARKERS, SCORE_STEPS
 from oncofusion.record import Array
+from oncofusion.seeds import stream
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.release import counts
@@ -21,12 +22,14 @@ from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import describe
 from oncofusion_client.release.noise import Curator, secret_generator
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
-from oncofusion_client.release.scores import class_scores, performance, placement
+from oncofusion_client.release.scenarios import scenarios
+from oncofusion_client.release.scores import class_scores, comparison, performance, placement
+from oncofusion_client.work.attributes import included
 from oncofusion_client.work.leaks import restating_markers, without_constant_markers
 from oncofusion_client.work.local_study import LocalStudy
 from oncofusion_client.work.patients import Dealt, Patients
 
-Updates = dict[str, tuple[Array, Memory]]
+Updates = dict[str, Update]
 
 
 class GroupSummaries:
@@ -38,7 +41,13 @@ class GroupSummaries:
                 f"At {site}, these patients have both labels: {some(both)}. If that is right, as "
                 'with tumour and normal tissue, the plan needs acknowledge = ["two_labels"].'
             )
-        assays, self._constant = {}, {}
+        before, cohort = (
+            len(set(cohort.patient_ids)),
+            cohort.where(included(cohort, spec.plan.inclusion)),
+        )
+        if not len(cohort):
+            raise OncoFusionError(f"At {site}, nobody meets the plan's inclusion rules.")
+        self._excluded, assays, self._constant = before - len(set(cohort.patient_ids)), {}, {}
         for name, assay in cohort.measurements.assays.items():
             assays[name], self._constant[name] = without_constant_markers(name, assay)
         cohort = replace(cohort, measurements=replace(cohort.measurements, assays=assays))
@@ -47,7 +56,9 @@ class GroupSummaries:
 
     def describe(self) -> Reply:
         study = self.study
-        return describe(study.cohort, self._patients, study.spec.plan, self._constant)
+        return describe(
+            study.cohort, self._patients, study.spec.plan, self._constant, self._excluded
+        )
 
     def contrast(self, request: requests.Contrast) -> dict[str, Array]:
         study, spec = self.study, self.study.spec
@@ -89,10 +100,20 @@ class GroupSummaries:
         )
 
     def evaluation(self, request: requests.Evaluate) -> Reply:
-        predictions = self.study.predictions
-        return replies.Evaluation(
-            models={model: performance(predictions[model], self._patients) for model in predictions}
-        )
+        study, subgroups = self.study, self.study.spec.plan.evaluation.subgroups
+        # The bootstrap repeats from run to run, yet only this site knows its seed.
+        secret = [*study.cohort.sample_ids, *study.cohort.cancer.tolist()]
+
+        def one(model: str) -> replies.Performance:
+            found = performance(
+                study.predictions[model],
+                self._patients,
+                subgroups,
+                stream(*secret, study.predictions[model].logit.tobytes().hex()),
+            )
+            return found.model_copy(update={"scenarios": scenarios(study, model, self._patients)})
+
+        return replies.Evaluation(models=study.each(study.predictions, one))
 
     def place(self, request: requests.Place) -> Reply:
         predictions = self.study.predictions
@@ -101,7 +122,17 @@ class GroupSummaries:
             model: placement(predictions[model].logit, self._patients, pooled)
             for model, pooled in request.pooled.items()
         }
-        return replies.Placements(models=models)
+        first, pooled = self.study.spec.models[0], request.pooled
+        comparisons = {
+            model: comparison(
+                [predictions[first], predictions[model]],
+                [pooled[first], pooled[model]],
+                self._patients,
+            )
+            for model in pooled
+            if first in pooled and model != first
+        }
+        return replies.Placements(models=models, comparisons=comparisons)
 
     def clear(self, reply: Reply) -> list[Charge]:
         """The last look at a reply."""
@@ -133,6 +164,7 @@ class NoisedSummaries:
             raise OncoFusionError(
                 f"At {site}, a private study cannot take patients with both labels: {some(both)}."
             )
+        cohort = cohort.where(included(cohort, spec.plan.inclusion))
         self._patients, self._privacy = Dealt(cohort, spec, site), spec.plan.required_privacy
         self.study = LocalStudy(spec, site, cohort, self._patients, cores)
         self._budget = site_budget(spec, site)
@@ -145,11 +177,13 @@ class NoisedSummaries:
     def train(self, request: requests.Train, memories: dict[str, Memory]) -> Updates:
         study, updates = self.study, {}
         exact = study.train(request, memories, lambda _: 1.0, lambda _: secret_generator())
-        for name, (total, memory) in exact.items():
+        for name, (total, memory, _) in exact.items():
             fold = study.spec.trainings[name].fold
             noised = self._curator.noised("training", total, count=study.spec.plan.training.members)
             expected = self._privacy.sample_rate * study.recipes[fold.name].patients
-            updates[name] = (noised / expected).clip(-2, 2), memory  # always fits the secure sum
+            updates[name] = Update(
+                (noised / expected).clip(-2, 2), memory
+            )  # always fits the secure sum
         return updates
 
     def calibrate(self, request: requests.Calibrate) -> Reply:

@@ -9,16 +9,18 @@ import numpy as np
 
 from oncofusion.features.origins import origin_key
 from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.folds import Fold
 from oncofusion.messages import requests
 from oncofusion.messages.replies import Reason
-from oncofusion.models import build_model
-from oncofusion.models.predictor import Predictions
-from oncofusion.models.protocol import Learner, Memory, Model, TrainingRows
+from oncofusion.models.build import build_model
+from oncofusion.models.predictor import Predictions, Predictor
+from oncofusion.models.protocol import Learner, Memory, Model, TrainingRows, Update
 from oncofusion.record import Array, ShapeError
 from oncofusion.spec import StudySpec
 from oncofusion.storage import write_table
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
+from oncofusion_client.work.dilution import FRACTIONS, backgrounds_for, mixed
 from oncofusion_client.work.patients import Dealt
 from oncofusion_client.work.predictions import COLUMNS, prediction_rows
 
@@ -38,6 +40,8 @@ class LocalStudy:
         self.recipes: dict[str, Recipe] = {}
         self.predictions: dict[str, Predictions] = {}  # by model
         self._inputs: dict[str, Inputs] = {}
+        self._models: dict[str, Model] = {}
+        self._predictors: dict[str, Predictor] = {}
         self._learners: dict[str, Learner] = {}
 
     def each(self, names: Collection[str], work: Callable[[str], T]) -> dict[str, T]:
@@ -51,7 +55,7 @@ class LocalStudy:
         for recipe in request.recipes.values():
             fits = all(len(part.chosen) == members for part in recipe.modalities.values())
             require_in_plan(fits, "A recipe is for another number of ensemble members.")
-        self.recipes = request.recipes
+        self.recipes, self.spec = request.recipes, self.spec.with_modalities(request.modalities)
         self._inputs = self.each(
             self.recipes, lambda fold: self.recipes[fold].apply(self.measurements)
         )
@@ -62,16 +66,18 @@ class LocalStudy:
         memories: dict[str, Memory],
         share_of: Callable[[str], float],
         generator_of: Callable[[str], np.random.Generator],
-    ) -> dict[str, tuple[Array, Memory]]:
+    ) -> dict[str, Update]:
         """Each training's update and memory. Both functions take a training's name."""
         allowed = set(memories) if request.round else self._trainings(self.trained)
         require_in_plan(set(request.broadcasts) <= allowed, "Not a running training of this site.")
 
-        def one(name: str) -> tuple[Array, Memory]:
+        def one(name: str) -> Update:
             model = self._model(name)
             require_in_plan(request.round < model.rounds, "More rounds than the plan names.")
             if name not in self._learners:
-                self._learners[name] = model.learner(self._training_rows(name, share_of(name)))
+                self._learners[name] = model.learner(
+                    self.training_rows(self.spec.trainings[name].fold, share_of(name))
+                )
             try:
                 return self._learners[name].update(
                     request.broadcasts[name],
@@ -102,19 +108,29 @@ class LocalStudy:
         """Score every sample with the fold that holds it out."""
         weights = {name: predictor.weights for name, predictor in request.predictors.items()}
         self._require_weights(weights, self.tested)
-        spec = self.spec
+        self._predictors = request.predictors
+        self.predictions = self.each(self.spec.models, self.held_out)
 
-        def one(model: str) -> Predictions:
-            parts = []
-            for name, predictor in request.predictors.items():
-                if spec.trainings[name].model == model:
-                    fold = spec.trainings[name].fold
-                    rows = self._patients.held_out(fold)
-                    inputs, recipe = self._inputs[fold.name][rows], self.recipes[fold.name]
-                    parts.append((rows, predictor.predict(model, spec.plan, recipe, inputs)))
-            return Predictions.gather(parts)
+    def held_out(
+        self,
+        model: str,
+        inputs_of: Callable[[Recipe, Inputs, Array], Inputs] = lambda _, inputs, __: inputs,
+    ) -> Predictions:
+        """`inputs_of` may replace a fold's inputs. It also gets the recipe, and the rows."""
+        parts = []
+        for name, predictor in self._predictors.items():
+            if (training := self.spec.trainings[name]).model == model:
+                rows, recipe = (
+                    self._patients.held_out(training.fold),
+                    self.recipes[training.fold.name],
+                )
+                inputs = inputs_of(recipe, self._inputs[training.fold.name][rows], rows)
+                parts.append((rows, predictor.predict(self._model(name), recipe.origins, inputs)))
+        return Predictions.gather(parts)
 
-        self.predictions = self.each(spec.plan.models, one)
+    def held_out_rows(self, fold: Fold) -> tuple[Inputs, Array]:
+        rows = self._patients.held_out(fold)
+        return self._inputs[fold.name][rows], self._patients.cancer[rows]
 
     def write_predictions(self, path: Path) -> None:
         rows = (
@@ -128,19 +144,31 @@ class LocalStudy:
         return {name for name, item in self.spec.trainings.items() if item.fold.name in folds}
 
     def _model(self, name: str) -> Model:
-        training = self.spec.trainings[name]
-        return build_model(training.model, self.spec.plan, self.recipes[training.fold.name])
+        if name not in self._models:
+            training = self.spec.trainings[name]
+            self._models[name] = build_model(
+                training.model, self.spec.plan, self.recipes[training.fold.name]
+            )
+        return self._models[name]
 
     def _require_weights(self, weights: dict[str, Array], folds: set[str]) -> None:
         require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
         for name, vector in weights.items():
             require_in_plan(self._model(name).accepts(vector), "Weights of another size.")
 
-    def _training_rows(self, name: str, share: float) -> TrainingRows:
-        fold, patients = self.spec.trainings[name].fold, self._patients
-        rows = patients.training(fold)
+    def training_rows(self, fold: Fold, share: float) -> TrainingRows:
+        patients, recipe = self._patients, self.recipes[fold.name]
+        rows = np.flatnonzero(patients.training(fold))
         inputs = self._inputs[fold.name][rows]
-        known = {origin_key(kind): at for at, kind in enumerate(self.recipes[fold.name].origins)}
+        if self.spec.plan.training.dilution and "methylation" in self.measurements.assays:
+            rng = self.spec.random("augment", self.site, fold.name)
+            usable = patients.training(fold) & self.measurements.assays["methylation"].present
+            copies, backgrounds = backgrounds_for(patients.cancer, patients.inner_fold, usable, rng)
+            fractions = rng.choice(FRACTIONS[:6], len(copies)) * patients.cancer[copies]
+            coverage = self.spec.plan.evaluation.dilution_coverage
+            diluted = mixed(self.measurements, copies, backgrounds, fractions, coverage, rng)
+            rows, inputs = np.append(rows, copies), Inputs.join([inputs, recipe.apply(diluted)])
+        known = {origin_key(kind): at for at, kind in enumerate(recipe.origins)}
         origin = np.array(
             [known.get(origin_key(kind), -1) for kind in patients.cancer_type[rows]], int
         )

@@ -8,6 +8,9 @@ from oncofusion.record import Array
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.release.groups import REST, UNKNOWN, partition
+from oncofusion_client.work.attributes import levels_of
+
+REPEATS = "\trepeats"
 
 
 class Dealt:
@@ -66,14 +69,18 @@ class Patients(Dealt):
                 f"Site {site!r} needs at least {self.minimum} patients with cancer or "
                 f"{self.minimum} controls, which is the minimum group size."
             )
-        levels = {"type": self.cancer_type[first], "stage": self.stage[first]}
-        grouped = ((self.cancer == 1) & self.reported)[first]
+        levels = {"type": self.cancer_type, "stage": self.stage}
+        for name in ("sex", *spec.plan.evaluation.subgroups):
+            levels.setdefault(name, self.agreed(levels_of(cohort, name)))
+        levels[REPEATS] = np.array(["single", "repeated"], object)[(self.weight < 1) * 1]
         blocks = {name: np.full(len(first), UNKNOWN, object) for name in levels}
-        found = partition({name: level[grouped] for name, level in levels.items()}, self.minimum)
-        for name, block in found.items():
-            blocks[name][grouped] = block
+        for label in (0, 1):
+            grouped = ((self.cancer == label) & self.reported)[first]
+            own = {name: level[first][grouped] for name, level in levels.items()}
+            for name, block in partition(own, self.minimum).items():
+                blocks[name][grouped] = block
         self.blocks = {name: block[self.index] for name, block in blocks.items()}
-        typed = self._typed(levels["type"], blocks["type"], spec.random("typed", site))
+        typed = self._typed(self.cancer_type[first], blocks["type"], spec.random("typed", site))
         self.typed = typed[self.index]
 
     def _typed(self, types: Array, blocks: Array, rng: np.random.Generator) -> Array:

@@ -42,9 +42,9 @@ class Assay:
     def panel(self) -> Panel:
         return Panel(self.markers)
 
-    def columns(self, markers: list[str]) -> tuple[Array, Array]:
+    def columns(self, markers: list[str], ppm: float = 0) -> tuple[Array, Array]:
         """Values and censoring, in the order and units of `markers`."""
-        source, factors = self.panel.locate(markers)
+        source, factors = self.panel.locate(markers, ppm)
         found, others = (
             source >= 0,
             np.where(self.present, self.unlisted, np.nan).astype(np.float32),

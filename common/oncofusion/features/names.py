@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -15,6 +16,7 @@ _UNIT = r"([fpnumk]?)(?:(g|mol|i?u)\s?(?:/|per)\s?([umd]?)l|(?<=[fpnum])m)"
 _NAME_AND_UNIT = re.compile(rf"(.+?)(?:\s*[(\[]\s*{_UNIT}\s*[)\]]|[\s,_]+(?=\w+/){_UNIT})")
 # Between two digits a separator matters: 1-11 is not 11-1.
 _SEPARATOR = re.compile(r"(?<=\w)[\s_.-]+(?=[^\W\d])|(?<=[^\W\d])[\s_.-]+(?=\w)")
+_MASS = re.compile(r"(?:m/?z|m)?[ _]?(\d{2,4}\.\d{3,})(\D.*|)", re.IGNORECASE)
 _SYNONYMS = {"ca199": "ca19-9", "ca153": "ca15-3", "ca724": "ca72-4", "cyfra211": "cyfra21-1"}
 _PLAIN = str.maketrans({"\N{GREEK SMALL LETTER MU}": "u", "\N{EN DASH}": "-", "\N{HYPHEN}": "-"})
 
@@ -32,6 +34,12 @@ def parse_marker(name: str) -> tuple[str, str, float]:
     return _SYNONYMS.get(key, key), kind, size
 
 
+def _mass(name: str) -> tuple[float, str] | None:
+    """Of a name such as `m/z 180.0634` or `180.0634@5.2`, with whatever follows it."""
+    found = _MASS.fullmatch(name)
+    return (float(found[1]), found[2].casefold()) if found else None
+
+
 def is_unit(text: str) -> bool:
     return bool(parse_marker(f"x ({text.strip('()[] ')})")[1])
 
@@ -43,11 +51,18 @@ class Panel:
         self.names = names
 
     @classmethod
-    def union(cls, lists: Iterable[Sequence[str]]) -> "Panel":
+    def union(cls, lists: Iterable[Sequence[str]], ppm: float = 0) -> "Panel":
         """Each marker is spelt as the first list spells it, or the first that gives a unit."""
         spelling: dict[str, str] = {}
         previous: Sequence[str] = []
         for names in lists:
+            if ppm and spelling and any(map(_mass, names[:100])):
+                known = cls([*spelling.values()]).locate(names, ppm)[0] >= 0
+                names = [
+                    name
+                    for name, found in zip(names, known, strict=True)
+                    if not (found and _mass(name))
+                ]
             for name in names if names != previous else ():
                 key, kind, _ = parse_marker(name)
                 if (
@@ -78,7 +93,7 @@ class Panel:
             (self.names[first], self.names[last]) for first, last in places if first != last
         )
 
-    def locate(self, names: Sequence[str]) -> tuple[Array, Array]:
+    def locate(self, names: Sequence[str], ppm: float = 0) -> tuple[Array, Array]:
         """Each name's place here, or -1, and the factor from the unit here to that name's."""
         places = np.array([self._exact.get(name, -1) for name in names], np.intp)
         factors = np.ones(len(names), np.float32)
@@ -93,4 +108,30 @@ class Panel:
                         "cannot be converted."
                     )
                 factors[index] = own_size / size if own_kind else 1
+        if ppm and (places < 0).any():
+            self._match_masses(names, places, ppm)
         return places, factors
+
+    def _match_masses(self, names: Sequence[str], places: Array, ppm: float) -> None:
+        """Closest pairs first, and each marker once."""
+        wanted = [
+            (mass, at) for at in np.flatnonzero(places < 0).tolist() if (mass := _mass(names[at]))
+        ]
+        own = sorted(
+            (mass, at)
+            for at, name in enumerate(self.names if wanted else ())
+            if (mass := _mass(name))
+        )
+        values, pairs, taken = [mass for (mass, _), _ in own], [], set(places.tolist())
+        for (value, suffix), at in wanted:
+            reach = value * ppm / 1e6
+            near = own[bisect(values, value - reach) : bisect(values, value + reach)]
+            pairs += [
+                (abs(other - value), at, place)
+                for (other, ending), place in near
+                if ending == suffix
+            ]
+        for _, at, place in sorted(pairs):
+            if places[at] < 0 and place not in taken:
+                places[at] = place
+                taken.add(place)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from oncofusion.features.measurements import ABOVE, BELOW, Assay, Measurements
 from oncofusion.features.names import Panel
@@ -79,6 +79,7 @@ class Scaling(Record):
     """From one modality's raw values to standard scores. Arrays have a row per marker."""
 
     markers: list[str] = Field(min_length=1)
+    ppm: float = Field(0, ge=0, le=100)  # within which m/z markers match
     lower: Floats
     upper: Floats
     below: Floats  # what a `<` cell becomes: the lower limit, or else the low end of training
@@ -102,14 +103,24 @@ class Scaling(Record):
         return self
 
     def subset(self, indices: Array) -> "Scaling":
-        arrays = {name: value[indices] for name, value in self if name != "markers"}
-        return Scaling(markers=[self.markers[index] for index in indices], **arrays)
+        arrays = {name: value[indices] for name, value in self if isinstance(value, np.ndarray)}
+        return Scaling(markers=[self.markers[index] for index in indices], ppm=self.ppm, **arrays)
+
+    def raw(self, scores: Array) -> Array:
+        """Standard scores back in the markers' units."""
+        values = scores * self.scale.astype(np.float64) + self.centre
+        logs, logits = self.curve == Curve.LOG, self.curve == Curve.LOGIT
+        values[:, logs], values[:, logits] = (
+            np.sinh(values[:, logs]) * self.unit[logs],
+            expit(values[:, logits]),
+        )
+        return values
 
     def standardise(self, assay: Assay | None, samples: int) -> Array:
         """[samples, markers], NaN where missing. The number in a censored cell is unused."""
         if assay is None:
             return np.full((samples, len(self.markers)), np.nan, np.float32)
-        values, censoring = assay.columns(self.markers)
+        values, censoring = assay.columns(self.markers, self.ppm)
         values = np.where(censoring == BELOW, self.below, values)
         values = np.where(censoring == ABOVE, self.above, values).clip(self.lower, self.upper)
         scores = (bend(values, self.curve, self.unit) - self.centre) / self.scale
@@ -131,11 +142,13 @@ class ModalityRecipe(Record):
     # observed equally often, so that being measured is no evidence of cancer.
     keep_modality: Floats  # [2]
     keep_marker: Floats  # [2, markers]
+    missing: Floats  # [markers]: the share of those with the modality who lack each
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
         count = len(self.scaling.markers)
         require_shapes((len(self.chosen), count), chosen=self.chosen)
+        require_shapes((count,), missing=self.missing)
         require_shapes((2,), keep_modality=self.keep_modality)
         require_shapes((2, count), keep_marker=self.keep_marker)
         return self
@@ -152,6 +165,21 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.quality)
 
+    @classmethod
+    def join(cls, parts: list["Inputs"]) -> Self:
+        scores = [np.concatenate(own) for own in zip(*(part.scores for part in parts), strict=True)]
+        return cls(
+            scores,
+            *(
+                np.concatenate([getattr(part, name) for part in parts])
+                for name in ("quality", "possible")
+            ),
+        )
+
+    def matrix(self) -> Array:
+        """[samples, all markers]. A missing value takes the training mean."""
+        return np.nan_to_num(np.hstack(self.scores))
+
     def __getitem__(self, rows: Array | slice) -> "Inputs":
         return Inputs([part[rows] for part in self.scores], self.quality[rows], self.possible[rows])
 
@@ -160,6 +188,32 @@ class Recipe(Record):
     modalities: dict[str, ModalityRecipe] = Field(min_length=1)
     origins: list[str]
     patients: int = Field(gt=0)  # in training, over all sites
+
+    def markers(self) -> list[str]:
+        return [marker for part in self.modalities.values() for marker in part.scaling.markers]
+
+    def chosen(self) -> Array:
+        """[members, all markers]"""
+        return np.hstack([part.chosen for part in self.modalities.values()])
+
+    def raw(self, matrix: Array) -> list[Array]:
+        """Each modality's values in its own units, from [samples, all markers]."""
+        scalings = [part.scaling for part in self.modalities.values()]
+        parts = np.split(
+            matrix, np.cumsum([len(scaling.markers) for scaling in scalings])[:-1], axis=1
+        )
+        return [scaling.raw(part) for scaling, part in zip(scalings, parts, strict=True)]
+
+    def blank_inputs(self, samples: int) -> Inputs:
+        scores = [
+            np.zeros((samples, len(part.scaling.markers)), np.float32)
+            for part in self.modalities.values()
+        ]
+        return Inputs(
+            scores,
+            np.ones((samples, len(scores)), np.float32),
+            np.ones((samples, len(self.origins)), bool),
+        )
 
     def apply(self, measurements: Measurements) -> Inputs:
         samples = len(measurements)

@@ -10,7 +10,7 @@ from oncofusion.record import Floats, Integers, Record, Words, require_shapes
 from oncofusion.security.secure_sum import MaskKey
 from oncofusion.spec import NAME
 from oncofusion.stats.distribution import Histogram
-from oncofusion.stats.estimates import Figure, Tally
+from oncofusion.stats.estimates import Effect, Figure, Tally
 
 
 class Consent(Record):
@@ -63,6 +63,7 @@ class Census(Record):
     cancers: PositiveInt | None
     controls: PositiveInt | None
     levels: dict[Literal["type", "stage"], dict[str, PositiveInt]]  # among the cancers
+    excluded: NonNegativeInt | None = 0  # by the plan's inclusion rules
 
 
 class Confounders(Record):
@@ -85,6 +86,7 @@ class Sums(Record):
 
     kind: Literal["sums"] = "sums"
     vectors: dict[str, Words]
+    trees: dict[str, Floats] = {}  # not masked: approval names the models that grow them
 
 
 class Ready(Record):
@@ -106,6 +108,20 @@ class Performance(Record):
     auroc: Figure | None
     auprc: Figure | None
     tallies: dict[str, Tally]  # by metric
+    guesses: dict[str, dict[str, PositiveInt]] = {}  # the likeliest origin, by true type
+    scenarios: dict[str, Effect] = {}  # AUROCs and their differences, by what was done
+
+
+class Comparison(Record):
+    """The first model against another, as tallies of differences rescaled to [0, 1].
+
+    Lists have controls, then cancers.
+    """
+
+    placements: list[Tally | None] = Field(min_length=2, max_length=2)
+    calls: list[Tally | None] = Field(min_length=2, max_length=2)
+    probabilities: list[Tally | None] = Field(min_length=2, max_length=2)
+    moved: list[NonNegativeInt] = Field(min_length=4, max_length=4)  # down and up, in each class
 
 
 class Evaluation(Record):
@@ -122,6 +138,7 @@ class Placement(Record):
 class Placements(Record):
     kind: Literal["placements"] = "placements"
     models: dict[str, Placement]
+    comparisons: dict[str, Comparison] = {}
 
 
 class NoisedAssay(Record):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from oncofusion.features.recipe import QualityRule, Recipe, Scaling
 from oncofusion.models.predictor import Predictor
+from oncofusion.plan import MOST_ABLATED_MODALITIES
 from oncofusion.record import Floats, Record
 from oncofusion.security.secure_sum import MaskKey
 from oncofusion.spec import StudySpec
@@ -48,6 +49,7 @@ class Prepare(Record):
 
     kind: Literal["prepare"] = "prepare"
     recipes: dict[str, Recipe]  # by fold
+    modalities: list[str] = Field([], max_length=MOST_ABLATED_MODALITIES)  # for the ablations
 
 
 class Train(Record):

@@ -1,27 +1,26 @@
-"""Models. Each file of `catalogue` is one, and a plan names it by the name of that file."""
+"""Models. Each file of `catalogue` is one, and a plan names it by the name of that file.
+
+Another package adds one through the entry point group `oncofusion.models`.
+"""
 
 import pkgutil
-from importlib import import_module
-from typing import TYPE_CHECKING
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 
 from oncofusion.models import catalogue
 
-if TYPE_CHECKING:
-    from oncofusion.features.recipe import Recipe
-    from oncofusion.models.protocol import Model
-    from oncofusion.plan import Plan
+# Their trees are grown at each site, and leave it unmasked.
+GROW_TREES = ("random_forest", "xgboost", "lightgbm", "stacking", "cancerseek", "earlysignal")
+
+
+@cache
+def installed_models() -> dict[str, EntryPoint]:
+    own = {
+        module.name: EntryPoint(module.name, f"{catalogue.__name__}.{module.name}:MODEL", "")
+        for module in pkgutil.iter_modules(catalogue.__path__)
+    }
+    return {entry.name: entry for entry in entry_points(group="oncofusion.models")} | own
 
 
 def model_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(catalogue.__path__)]
-
-
-def build_model(name: str, plan: "Plan", recipe: "Recipe") -> "Model":
-    from oncofusion.models.network import Network  # torch is slow to import
-    from oncofusion.models.training.averaging import Averaged
-    from oncofusion.models.training.private import Private
-
-    model = import_module(f"{catalogue.__name__}.{name}").MODEL(plan, recipe)
-    if isinstance(model, Network):
-        return Private(model) if plan.privacy else Averaged(model)
-    return model
+    return sorted(installed_models())

@@ -1,5 +1,6 @@
 """Batches for an ensemble: each member sees its own rows, under its own masks."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,11 +44,17 @@ class Table:
         marker_dropout, modality_dropout = dropout
         masks = []
         for modality, measured in zip(self._modalities, self._measured, strict=True):
-            keep_marker = (modality.keep_marker * (1 - marker_dropout))[cancer]
-            keep_modality = (modality.keep_modality * (1 - modality_dropout))[cancer]
-            kept = rng.random(keep_marker.shape, np.float32) < keep_marker
-            kept &= (rng.random(rows.shape, np.float32) < keep_modality)[..., None]
-            masks.append(kept & measured[rows])
+            kept = measured[rows]
+            for chances in (
+                modality.keep_marker * (1 - marker_dropout),
+                modality.keep_modality[:, None] * (1 - modality_dropout),
+            ):
+                if chances.min() < 1:
+                    kept &= (
+                        _random_words(rng, (*rows.shape, chances.shape[1]))
+                        <= (chances * 65535).astype(np.uint16)[cancer]
+                    )
+            masks.append(kept)
         return self._batch(rows, masks, np.ones((*rows.shape, len(masks)), np.float32))
 
     def _batch(self, rows: Array, masks: list[Array], quality: Array) -> Batch:
@@ -65,3 +72,9 @@ class Table:
             torch.from_numpy(quality).mT,
             torch.from_numpy(self._inputs.possible[rows]).mT,
         )
+
+
+def _random_words(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """Sixteen bits each: drawing floats took a quarter of a training step."""
+    count = math.prod(shape)
+    return rng.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count].reshape(shape)

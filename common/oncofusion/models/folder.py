@@ -11,7 +11,7 @@ from pydantic import ValidationError, model_validator
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.features.recipe import Recipe
-from oncofusion.models import build_model
+from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
 from oncofusion.record import Array, Record

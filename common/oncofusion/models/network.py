@@ -57,10 +57,13 @@ class Network(ABC):
     def layers(self, flat: Tensor) -> Layers:
         return Layers(self.shapes, self.members, flat)
 
+    def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(logit, cancer, reduction="none")
+
     def losses(self, layers: Layers, batch: Batch, cancer: Tensor, origin: Tensor) -> Tensor:
         """[members, samples]"""
         outputs = self.forward(layers, batch)
-        losses = binary_cross_entropy_with_logits(outputs.logit, cancer, reduction="none")
+        losses = self.detection_losses(outputs.logit, cancer)
         if self.recipe.origins:
             scores = torch.where(batch.possible, outputs.origin, EXCLUDED)
             origin_losses = cross_entropy(scores, origin, ignore_index=-1, reduction="none")
@@ -95,6 +98,9 @@ class NetworkModel:
 
     def __init__(self, network: Network) -> None:
         self.network, self.rounds = network, network.plan.training.rounds
+
+    def ranking(self, weights: Array) -> list[str]:
+        return []
 
     def accepts(self, weights: Array) -> bool:
         return weights.shape == (self.network.size,)

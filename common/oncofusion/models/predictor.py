@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models import build_model
-from oncofusion.plan import Plan
+from oncofusion.features.recipe import Inputs
+from oncofusion.models.protocol import Model
 from oncofusion.record import Array, Floats, Record
 from oncofusion.stats.calibration import Calibration
 
@@ -19,6 +18,7 @@ class Predictions:
     logit: Array  # calibrated
     call_95: Array
     call_99: Array
+    call_youden: Array
     origins: Array  # [samples, 2]: the two likeliest origins, or ""
 
     @classmethod
@@ -37,16 +37,17 @@ class Predictor(Record):
     weights: Floats
     calibration: Calibration
 
-    def predict(self, model: str, plan: Plan, recipe: Recipe, inputs: Inputs) -> Predictions:
-        scores = build_model(model, plan, recipe).score(self.weights, inputs)
+    def predict(self, model: Model, origins: list[str], inputs: Inputs) -> Predictions:
+        scores = model.score(self.weights, inputs)
         raw, calibration = scores.logit.mean(axis=0), self.calibration
         # Two spare columns of no probability stand in when fewer than two origins are possible.
         chances = np.pad(scores.origin.mean(axis=0), ((0, 0), (0, 2)))
         top = np.argsort(-chances, axis=1, kind="stable")[:, :2]
-        names = np.array([*recipe.origins, "", ""], object)[top]
+        names = np.array([*origins, "", ""], object)[top]
         return Predictions(
             calibration.apply(raw),
             raw > calibration.threshold_95,
             raw > calibration.threshold_99,
+            raw > calibration.threshold_youden,
             np.where(np.take_along_axis(chances, top, axis=1) > 0, names, ""),
         )

@@ -1,15 +1,18 @@
 """What a model must do to be trained across sites and used afterwards."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import softmax
 
-from oncofusion.features.recipe import Inputs
+from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.record import Array
 
 Memory = dict[str, Array]  # what a site keeps between rounds
 State = dict[str, Array]  # what the coordinator keeps
+NOTHING = np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,25 @@ class TrainingRows:
 
     def sampler(self) -> "PatientSampler":
         return PatientSampler(self.patient, self.inner_fold)
+
+    def balanced(self, recipe: Recipe) -> "TrainingRows":
+        """For models that draw no batches: one sample per patient, under the balancing masks."""
+        rng, sampler = np.random.default_rng(0), self.sampler()
+        rows = sampler.rows_of(np.arange(len(sampler.first_rows)), rng)
+        inputs, cancer, scores = self.inputs[rows], self.cancer[rows], []
+        for modality, part in zip(recipe.modalities.values(), inputs.scores, strict=True):
+            kept = rng.random(part.shape) < modality.keep_marker[cancer]
+            kept &= (rng.random(len(part)) < modality.keep_modality[cancer])[:, None]
+            scores.append(np.where(kept, part, np.nan))
+        inputs = Inputs(scores, np.ones_like(inputs.quality), inputs.possible)
+        return replace(
+            self,
+            inputs=inputs,
+            cancer=cancer,
+            origin=self.origin[rows],
+            patient=self.patient[rows],
+            inner_fold=self.inner_fold[rows],
+        )
 
 
 class PatientSampler:
@@ -52,14 +74,29 @@ class Scores:
     logit: Array  # [members, samples]
     origin: Array  # [members, samples, origins]: probabilities given cancer
 
+    @classmethod
+    def of(cls, logit: Array, origin_logits: Array | None, inputs: Inputs) -> "Scores":
+        origin = np.zeros((*logit.shape, inputs.possible.shape[1]), np.float32)
+        if origin_logits is not None and origin.size:
+            origin[:] = (
+                softmax(np.where(inputs.possible, origin_logits, -1e9), axis=2) * inputs.possible
+            )
+        return cls(logit.astype(np.float32), origin)
+
+
+class Update(NamedTuple):
+    summed: Array  # leaves only under the secure sum
+    memory: Memory
+    trees: Array = NOTHING  # grown at the site, and sent as they are
+
 
 class Learner(Protocol):
     """The site's half of a training."""
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
-    ) -> tuple[Array, Memory]:
-        """One round of local work: a vector to be added over sites, and what to remember."""
+    ) -> Update:
+        """One round of local work."""
 
 
 class Model(Protocol):
@@ -76,11 +113,16 @@ class Model(Protocol):
 
     def learner(self, rows: TrainingRows) -> Learner: ...
 
-    def combine(self, state: State, total: Array, round_index: int) -> State:
+    def combine(
+        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+    ) -> State:
         """A state may hold `losses`: the out-of-fold loss before each round."""
 
     def weights(self, state: State) -> Array:
         """All that scoring needs."""
+
+    def ranking(self, weights: Array) -> list[str]:
+        """The markers that matter most, if the method ranks them."""
 
     def accepts(self, weights: Array) -> bool: ...
 

@@ -16,18 +16,22 @@ class Calibration(Record):
     intercept: float
     threshold_95: float  # on the raw score; a call is a score above it
     threshold_99: float
+    threshold_youden: float
 
     def apply(self, raw: Array) -> Array:
         return (self.slope * raw + self.intercept).astype(np.float32)
 
 
 def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
-    slope, intercept = _platt(cancers, controls)
+    slope, intercept = fit_line(cancers, controls)
     return Calibration(
         slope=slope,
         intercept=intercept,
         threshold_95=_threshold(controls, 0.95),
         threshold_99=_threshold(controls, 0.99),
+        threshold_youden=controls.points[
+            np.argmax(cancers.share_above(controls.points) - controls.share_above(controls.points))
+        ],
     )
 
 
@@ -37,12 +41,14 @@ def _threshold(controls: Distribution, specificity: float) -> float:
     return float(controls.quantile((rank - 0.5) / controls.total))
 
 
-def _platt(cancers: Distribution, controls: Distribution) -> tuple[float, float]:
+def fit_line(
+    cancers: Distribution, controls: Distribution, platt: bool = True
+) -> tuple[float, float]:
     scores = np.concatenate([cancers.points, controls.points]).astype(np.float64)
     weights = np.concatenate([cancers.weights, controls.weights]) / (cancers.total + controls.total)
     # Platt's soft targets keep the fit finite when the classes separate.
     targets = np.repeat(
-        [(cancers.total + 1) / (cancers.total + 2), 1 / (controls.total + 2)],
+        [(cancers.total + 1) / (cancers.total + 2), 1 / (controls.total + 2)] if platt else [1, 0],
         [len(cancers.points), len(controls.points)],
     )
 
@@ -52,6 +58,6 @@ def _platt(cancers: Distribution, controls: Distribution) -> tuple[float, float]
         value = weights @ (np.logaddexp(0, logits) - targets * logits)
         return value, np.array([errors @ scores, errors.sum()])
 
-    bounds = [(_LEAST_SLOPE, None), (None, None)]
+    bounds = [(_LEAST_SLOPE if platt else -100, 100), (None, None)]
     slope, intercept = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
     return slope, intercept

@@ -1,11 +1,12 @@
 """Figures with 95% intervals that count patients, and the tallies that they come from."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
 from oncofusion.record import Array, Record
 
@@ -48,6 +49,31 @@ class Figure(Record):
 
     def wilson_interval(self) -> Estimate:
         return wilson(self.value, self.effective_size)
+
+
+class Effect(Record):
+    """Any quantity that is about normal, such as a difference."""
+
+    value: float
+    variance: float = Field(ge=0)
+    patients: int = Field(gt=0)
+
+    @classmethod
+    def mean_of(cls, parts: Sequence["Effect"]) -> Self:
+        """Of independent sites, weighted by their patients."""
+        sizes = np.array([part.patients for part in parts])
+        values, variances = np.array([(part.value, part.variance) for part in parts]).T
+        shares = sizes / sizes.sum()
+        return cls(value=shares @ values, variance=shares**2 @ variances, patients=sizes.sum())
+
+    def interval(self) -> Estimate:
+        reach = Z95 * math.sqrt(self.variance)
+        return Estimate(value=self.value, low=self.value - reach, high=self.value + reach)
+
+    def p_value(self) -> float:
+        return (
+            float(2 * ndtr(-abs(self.value) / math.sqrt(self.variance))) if self.variance else 1.0
+        )
 
 
 def wilson(value: float, size: float) -> Estimate:

@@ -1,10 +1,15 @@
 """Areas under the ROC and precision-recall curves."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution
-from oncofusion.stats.estimates import Figure, Tally
+from oncofusion.stats.estimates import Effect, Figure, Tally
+
+_REPLICATES = 300
 
 
 def placements(scores: Array, is_cancer: bool, other_class: Distribution) -> Array:
@@ -30,19 +35,35 @@ def delong(value: float, cancers: Tally, controls: Tally) -> Figure:
 
 
 def exact_auroc(scores: Array, cancer: Array, patient: Array) -> Figure:
-    return _mean_placement(_exact_placements(scores, cancer), cancer, patient)
+    return _mean_placement(exact_placements(scores, cancer), cancer, patient)
 
 
-def paired_difference(
-    first: Array, second: Array, cancer: Array, patient: Array
-) -> tuple[float, float]:
-    """The AUROC of `first` minus that of `second` on the same samples, and DeLong's variance."""
-    difference = _exact_placements(first, cancer) - _exact_placements(second, cancer)
-    halved = _mean_placement((difference + 1) / 2, cancer, patient)  # a tally needs [0, 1]
-    return 2 * halved.value - 1, 4 * halved.variance
+def combined_areas(
+    scores: Sequence[Array], weights: Sequence[float], cancer: Array, patient: Array
+) -> Effect:
+    """A weighted sum of several AUROCs on the same samples, with DeLong's variance."""
+    return mean_effect(
+        sum(
+            weight * exact_placements(part, cancer)
+            for weight, part in zip(weights, scores, strict=True)
+        ),
+        cancer,
+        patient,
+    )
 
 
-def _exact_placements(scores: Array, cancer: Array) -> Array:
+def mean_effect(values: Any, cancer: Array, patient: Array) -> Effect:
+    """Of a sum or difference of placement values."""
+    low, span = values.min(), np.ptp(values) or 1.0  # a tally needs [0, 1]
+    scaled = _mean_placement((values - low) / span, cancer, patient)
+    return Effect(
+        value=low + span * scaled.value,
+        variance=span**2 * scaled.variance,
+        patients=scaled.patients,
+    )
+
+
+def exact_placements(scores: Array, cancer: Array) -> Array:
     values = np.empty(len(scores))
     for label in (False, True):
         own = cancer == label
@@ -53,6 +74,28 @@ def _exact_placements(scores: Array, cancer: Array) -> Array:
 def _mean_placement(values: Array, cancer: Array, patient: Array) -> Figure:
     cancers, controls = (Tally.of(values[own], patient[own]) for own in (cancer == 1, cancer == 0))
     return delong(cancers.mean, cancers, controls)
+
+
+def bootstrap_precision(
+    scores: Array, cancer: Array, patient: Array, rng: np.random.Generator
+) -> Figure:
+    """AUPRC, with its variance over patients redrawn within each class. No replicate is kept."""
+    level = np.unique(-scores, return_inverse=True)[1]
+    members = [np.unique(patient[cancer == label], return_inverse=True)[1] for label in (0, 1)]
+
+    def area(weights: list[Array]) -> float:
+        false, true = (
+            np.bincount(level[cancer == label], weights[label], level.max() + 1) for label in (0, 1)
+        )
+        return float(true @ (true.cumsum() / (true + false).cumsum().clip(1)) / true.sum())
+
+    def draw(member: Array) -> Array:
+        count = member.max() + 1
+        return np.bincount(rng.integers(count, size=count), minlength=count)[member]
+
+    replicates = [area([*map(draw, members)]) for _ in range(_REPLICATES)]
+    value = min(1.0, area([np.ones(len(member)) for member in members]))
+    return Figure(value=value, variance=np.var(replicates, ddof=1), patients=members[1].max() + 1)
 
 
 def average_precision(cancers: Distribution, controls: Distribution, patients: int) -> Figure:

@@ -98,7 +98,9 @@ def _pool(
 ) -> tuple[AssaySummary, tuple[Array, dict[str, Array]]]:
     """With the patients of each class who have the modality, and each marker."""
     having = {name: site for name, site in training.items() if modality in site.assays}
-    panel = Panel.union(site.assays[modality].markers for site in having.values())
+    panel = Panel.union(
+        (site.assays[modality].markers for site in having.values()), spec.plan.features.ppm
+    )
     markers = list(panel.names)
     height = len(markers)
     counts, variance = np.zeros((height, MARKER_CELLS)), np.zeros(height)
@@ -106,7 +108,7 @@ def _pool(
     absent = np.zeros(2)
     for name, site in having.items():
         assay = site.assays[modality]
-        rows, factors = panel.locate(assay.markers)
+        rows, factors = panel.locate(assay.markers, spec.plan.features.ppm)
         width = sum(len(part.counts) for part in site.assays.values())
         counts[rows] += rescaled(assay.counts, 1 / factors)
         variance[rows] += site_budget(spec, name)["distributions"].noise_multiplier ** 2 * width

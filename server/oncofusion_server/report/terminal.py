@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich import box
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
 
+from oncofusion.stats.estimates import Estimate
+from oncofusion.terminal import print_table
 from oncofusion_server.home.studies import APPROVAL
-from oncofusion_server.report.text import SYNTHETIC, headline, interval
-from oncofusion_server.results import METRICS, Results
+from oncofusion_server.report.tables import Cell, coverage_table, model_table, site_table
+from oncofusion_server.report.text import SYNTHETIC, headline, verdict
+from oncofusion_server.results import Results
 
 if TYPE_CHECKING:
     from oncofusion_server.study import Watcher
-
-_SHOWN = ("auroc", "sensitivity_99", "specificity_99", "origin_top1")
 
 
 @contextmanager
@@ -42,25 +42,25 @@ def progress_bar() -> Iterator["Watcher"]:
 
 
 def print_summary(results: Results) -> None:
+    models = {name: model for name, model in results.models.items() if name in results.plan.models}
+    for table in (
+        model_table(models),
+        site_table(results),
+        *([] if models else [coverage_table(results)]),
+    ):
+        if table.rows:
+            typer.echo()
+            print_table(table.header, ([_short(cell) for cell in row] for row in table.rows))
+    typer.echo()
     console = Console(markup=False, highlight=False, emoji=False)
-    models = results.models.values()
-    table = Table("", *results.models, box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_row("Random-effects AUROC", *(interval(model.meta["auroc"]) for model in models))
-    for metric in _SHOWN:
-        if any(model.pooled[metric] for model in models):
-            label = METRICS[metric].replace("at the 99% threshold", "at 99%")
-            label = label if metric == "auroc" else label.lower()
-            table.add_row(f"Pooled {label}", *(interval(model.pooled[metric]) for model in models))
-    table.add_section()
-    for site in results.sites:
-        external = site in results.plan.external_sites
-        scopes = (model.external if external else model for model in models)
-        figures = (interval(scope.sites[site]["auroc"]) for scope in scopes if scope)
-        table.add_row(f"AUROC at {site}" + (" (external)" if external else ""), *figures)
-    console.print(table)
     for finding in results.findings:
         where = f"{', '.join(finding.sites)}: " if finding.sites else ""
         console.print(f"Note: {where}{finding.message}")
-    console.print(f"\n{headline(results)}", style="bold")
+    console.print(f"\n{headline(results)} {verdict(results)}".rstrip(), style="bold")
     if results.synthetic:
         console.print(SYNTHETIC)
+
+
+def _short(cell: Cell) -> object:
+    number = cell.value if isinstance(cell, Estimate) else cell
+    return "-" if number is None else f"{number:.3f}" if isinstance(number, float) else number

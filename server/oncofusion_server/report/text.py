@@ -6,14 +6,20 @@ from oncofusion_server.results import Results
 SYNTHETIC = "These data are synthetic. The figures say nothing about real patients."
 
 
-def interval(estimate: Estimate | None, absent: str = "n/a") -> str:
+def interval(estimate: Estimate | None, absent: str = "n/a", digits: int = 3) -> str:
     if estimate is None:
         return absent
-    return f"{estimate.value:.3f} ({estimate.low:.3f} to {estimate.high:.3f})"
+    return f"{estimate.value:.{digits}f} ({estimate.low:.{digits}f} to {estimate.high:.{digits}f})"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def headline(results: Results) -> str:
     """What the first model of the plan can be expected to do."""
+    if not results.models:
+        return "This study only describes the sites. Nothing was trained."
     name, model = next(iter(results.models.items()))
     meta, pooled = model.meta["auroc"], model.pooled["auroc"]
     if results.plan.validation == "cross-validation":
@@ -31,4 +37,54 @@ def headline(results: Results) -> str:
         f"At sites that it never trained on, {name} has a random-effects AUROC of "
         f"{interval(meta)}. At a new site, expect {meta.prediction_low:.3f} to "
         f"{meta.prediction_high:.3f}."
+    )
+
+
+def in_screening(results: Results) -> str:
+    if not results.models:
+        return ""
+    pooled = next(iter(results.models.values())).pooled
+    found, cleared, ppv = (
+        pooled.get(metric) for metric in ("sensitivity_99", "specificity_99", "ppv")
+    )
+    if not (found and cleared):
+        return ""
+    text = (
+        f"It found {found.value:.0%} of the cancers, and wrongly called {1 - cleared.value:.1%} "
+        f"of the controls."
+    )
+    if ppv:
+        text += (
+            f" If {results.plan.evaluation.prevalence:.1%} of those screened had cancer, and "
+            f"these rates held, {ppv.value:.0%} of positive results ({ppv.low:.0%} to "
+            f"{ppv.high:.0%}) would be right."
+        )
+    return text
+
+
+def verdict(results: Results) -> str:
+    """Against the comparator that the plan names, or else the one that did best."""
+    plan, metric = results.plan, results.plan.evaluation.primary_metric
+    rivals = {
+        name: versus
+        for name in plan.models[1:]
+        if name in results.models and (versus := results.models[name].versus)
+    }
+    if not rivals:
+        return ""
+    name = plan.evaluation.comparator or min(
+        rivals, key=lambda rival: getattr(rivals[rival], metric).value
+    )
+    gap, p = getattr(rivals[name], metric), rivals[name].p_holm
+    outcome = (
+        "is not shown to differ from"
+        if p >= 0.05
+        else "beats"
+        if gap.value > 0
+        else "does worse than"
+    )
+    return (
+        f"It {outcome} the {'planned' if plan.evaluation.comparator else 'best'} comparator, "
+        f"{name}: the difference in pooled {'AUROC' if metric == 'auroc' else 'sensitivity'} is "
+        f"{interval(gap)}, with a corrected p of {p_value(p)}."
     )

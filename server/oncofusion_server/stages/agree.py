@@ -1,7 +1,7 @@
 """Each fold's recipe, from its training sites alone."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -15,11 +15,12 @@ from oncofusion.features.recipe import QualityRule, Recipe
 from oncofusion.folds import FINAL, Fold, part_count
 from oncofusion.messages.replies import AssaySummary, Census, Consent, Description, Ready
 from oncofusion.messages.requests import Contrast, Draft, Prepare
-from oncofusion.plan import Plan
+from oncofusion.plan import MOST_ABLATED_MODALITIES, Plan
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.results import Coverage
 from oncofusion_server.stages.confounding import measure_confounding
-from oncofusion_server.stages.describe import Described, describe_sites
+from oncofusion_server.stages.describe import Described, coverage, describe_sites
 from oncofusion_server.stages.points import Points
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
 from oncofusion_server.stages.selection import balance_and_select
@@ -45,6 +46,7 @@ class Agreement:
     censuses: dict[str, Census]
     recipes: dict[str, Recipe]  # by fold
     confounding: dict[str, float]
+    coverage: dict[str, dict[str, Coverage]] = field(default_factory=dict)
 
 
 def agree_recipes(
@@ -52,10 +54,16 @@ def agree_recipes(
 ) -> Agreement:
     spec, sites = consortium.spec, describe_sites(consortium, consents, findings)
     plan, folds = spec.plan, spec.folds
+    confounding = measure_confounding([sites[name] for name in folds[FINAL].training_sites])
+    described = Agreement(
+        {name: site.census for name, site in sites.items()}, {}, confounding, coverage(sites)
+    )
+    if plan.describe_only:
+        return described
     evidence = {name: _evidence(plan, fold, sites) for name, fold in folds.items()}
     drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
     sums = {name: ClassSums(plan, draft.scalings) for name, draft in drafts.items()}
-    totals = consortium.add(
+    totals, _ = consortium.add(
         {
             site: Contrast(drafts=own)
             for site in spec.sites
@@ -70,10 +78,7 @@ def agree_recipes(
             plan, fold, evidence[name], drafts[name], sums[name].modalities, findings
         )
     adopt(consortium, recipes, sites, findings)
-    internal = [sites[name] for name in folds[FINAL].training_sites]
-    return Agreement(
-        {name: site.census for name, site in sites.items()}, recipes, measure_confounding(internal)
-    )
+    return replace(described, recipes=recipes)
 
 
 def adopt(
@@ -82,13 +87,17 @@ def adopt(
     folds = consortium.spec.folds
     for name, fold in folds.items():
         _check_overlap(fold, recipes[name], sites, findings)
+    modalities = [*recipes[FINAL].modalities]
+    modalities = modalities if len(modalities) <= MOST_ABLATED_MODALITIES else []
+    consortium.spec = consortium.spec.with_modalities(modalities)
     requests = {
         site: Prepare(
+            modalities=modalities,
             recipes={
                 name: recipes[name]
                 for name, fold in folds.items()
                 if site in fold.training_sites + fold.test_sites
-            }
+            },
         )
         for site in sites
     }
@@ -187,7 +196,9 @@ def _check_overlap(fold: Fold, recipe: Recipe, sites: Described, findings: Findi
             if name == COVARIATES:
                 continue
             summary, markers = sites[site].assays.get(name), modality.scaling.markers
-            places = Panel(summary.markers if summary else []).locate(markers)[0]
+            places = Panel(summary.markers if summary else []).locate(
+                markers, modality.scaling.ppm
+            )[0]
             absent = [markers[at] for at in np.flatnonzero(places < 0)]
             absent = [] if summary and summary.unlisted_are_zero else absent
             shared |= len(absent) < len(markers)

@@ -15,6 +15,7 @@ from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.results import Coverage
 from oncofusion_server.stages.points import Points
 
 Described = Mapping[str, Description | NoisedDescription]
@@ -36,6 +37,27 @@ def describe_sites(
     _check_remarks(spec.plan, sites, findings)
     _check_scales(spec.plan, sites, findings)
     return sites
+
+
+def coverage(sites: dict[str, Description]) -> dict[str, dict[str, Coverage]]:
+    found: dict[str, dict[str, Coverage]] = {site: {} for site in sites}
+    for modality in sorted({name for site in sites.values() for name in site.assays}):
+        assays = {
+            name: site.assays[modality] for name, site in sites.items() if modality in site.assays
+        }
+        panel = Panel.union(assay.markers for assay in assays.values())
+        holders = np.bincount(
+            np.concatenate([panel.locate(assay.markers)[0] for assay in assays.values()])
+        )
+        for site, assay in assays.items():
+            observed = np.sum([part.sizes.sum(axis=1) for part in assay.sketches], axis=0)
+            found[site][modality] = Coverage(
+                patients=int(observed.max()) or None,
+                markers=len(assay.markers),
+                shared_by_all=np.count_nonzero(holders == len(sites)),
+                missing=1 - observed.mean() / observed.max() if observed.any() else None,
+            )
+    return found
 
 
 def _fits(plan: Plan, name: str, site: Description) -> bool:

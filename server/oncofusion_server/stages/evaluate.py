@@ -8,6 +8,7 @@ from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.results import Validation
 from oncofusion_server.stages.calibrate import pool_scores
+from oncofusion_server.stages.compare import with_comparisons
 from oncofusion_server.stages.pool import cuts_near_99, summarise
 
 Validations = dict[str, Validation]  # by model
@@ -33,12 +34,12 @@ def evaluate(
     spec = consortium.spec
     requests = evaluation_requests(spec, predictors)
     evaluations = consortium.ask(
-        requests, Evaluation, lambda _, reply: set(reply.models) == set(spec.plan.models)
+        requests, Evaluation, lambda _, reply: set(reply.models) == set(spec.models)
     )
     scopes = (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
     pooled: dict[tuple[str, ...], dict[str, PooledScores]] = {scope: {} for scope in scopes}
     for scope in scopes:
-        for model in spec.plan.models:
+        for model in spec.models:
             if scores := pool_scores(evaluations[site].models[model].scores for site in scope):
                 pooled[scope][model] = PooledScores(
                     cancers=scores[0], controls=scores[1], cuts=cuts_near_99(scores[1])
@@ -50,16 +51,18 @@ def evaluate(
         return cuts == {model: len(part.cuts) for model, part in places[site].pooled.items()}
 
     placements = consortium.ask(places, Placements, fits)
-    internal, external = (
-        {
+
+    def validations(scope: tuple[str, ...]) -> Validations:
+        models = {
             model: summarise(
                 {site: evaluations[site].models[model] for site in scope},
                 pooled[scope].get(model),
                 [found for site in scope if (found := placements[site].models.get(model))],
+                spec.plan.evaluation.prevalence,
             )
-            for model in spec.plan.models
+            for model in spec.models
             if scope
         }
-        for scope in scopes
-    )
-    return internal, external
+        return with_comparisons(models, [placements[site].comparisons for site in scope], spec.plan)
+
+    return validations(scopes[0]), validations(scopes[1])

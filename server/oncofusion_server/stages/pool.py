@@ -2,22 +2,27 @@
 
 import math
 import operator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import reduce
+from itertools import takewhile
 
 import numpy as np
 
 from oncofusion.features.origins import origin_key
 from oncofusion.messages.replies import Performance, Placement
 from oncofusion.messages.requests import MOST_CUTS, PooledScores
+from oncofusion.stats.clinical import Reliability, f1_score, net_benefit, predictive_values
 from oncofusion.stats.distribution import Distribution
-from oncofusion.stats.estimates import Estimate, Figure, Tally, wilson
+from oncofusion.stats.estimates import Effect, Estimate, Figure, Tally, wilson
 from oncofusion.stats.meta import random_effects
 from oncofusion.stats.roc import area_under_roc, average_precision, delong, roc_curve
-from oncofusion_server.results import METRICS, Curve, Validation
+from oncofusion_server.results import METRICS, Curve, Curves, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
 _CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point lies inside the outermost bins
 _CUT_FACTORS = np.geomspace(1.7, 0.55, MOST_CUTS)
+_RECALLS, _RISKS = np.linspace(0.01, 1, 100).round(2), np.linspace(0.01, 0.95, 95).round(2)
 _CURVE_RATES = np.unique(np.append(np.linspace(0, 0.1, 101), np.linspace(0.1, 1, 181)).round(4))
 
 
@@ -27,7 +32,10 @@ def cuts_near_99(controls: Distribution) -> list[float]:
 
 
 def summarise(
-    sites: dict[str, Performance], scores: PooledScores | None, placements: list[Placement]
+    sites: dict[str, Performance],
+    scores: PooledScores | None,
+    placements: list[Placement],
+    prevalence: float,
 ) -> Validation:
     tallies = _tallies_by_metric(sites)
     figures: dict[str, dict[str, Figure]] = {
@@ -40,8 +48,10 @@ def summarise(
         figures[metric] = {site: tally.figure() for site, tally in by_site.items()}
         total = reduce(operator.add, by_site.values())
         pooled[metric], patients[metric] = _interval(metric, total.figure()), total.patients
-    roc = None
+    roc = curves = None
     if scores:
+        clinical, curves = _clinical(scores, tallies, prevalence)
+        pooled |= clinical
         pooled |= _pooled_curve_figures(scores, placements)
         rates, sensitivities = roc_curve(scores.cancers, scores.controls)
         on_grid = sensitivities[np.searchsorted(rates, _CURVE_RATES + 1e-12) - 1]
@@ -65,6 +75,81 @@ def summarise(
             if (absent := [site for site in sites if site not in by_site])
         },
         roc=roc,
+        curves=curves,
+        confusion=_confusion(sites.values()),
+        scenarios=(scenarios := _scenarios(sites.values())),
+        limit_of_detection=_limit_of_detection(scenarios),
+    )
+
+
+def _clinical(
+    scores: PooledScores, tallies: dict[str, dict[str, Tally]], prevalence: float
+) -> tuple[dict[str, Estimate | None], Curves]:
+    cancers, controls = scores.cancers, scores.controls
+    detected, cleared = (
+        reduce(operator.add, tallies[f"{name}_99"].values())
+        for name in ("sensitivity", "specificity")
+    )
+    ppv, npv = predictive_values(
+        detected.figure().wilson_interval(), cleared.figure().wilson_interval(), prevalence
+    )
+    reliability = Reliability(cancers, controls, detected.patients + cleared.patients)
+    (_, predicted, observed), (statistic, p) = reliability.deciles(), reliability.hosmer_lemeshow()
+    rates, recall = roc_curve(cancers, controls)
+    at = np.searchsorted(recall, _RECALLS - 1e-9)
+    true, false = recall[at] * cancers.total, rates[at] * controls.total
+    figures: dict[str, Estimate | None] = {
+        "f1": f1_score(detected, cleared),
+        "ppv": ppv if detected.y + cleared.n - cleared.y else None,
+        "npv": npv,
+        "calibration_slope": reliability.slope().interval(),
+        "calibration_intercept": reliability.intercept().interval(),
+        "calibration_error": reliability.error(),
+    }
+    return figures, Curves(
+        recall=_RECALLS.tolist(),
+        precision=(true / (true + false)).tolist(),
+        predicted_risk=predicted.tolist(),
+        observed_risk=observed.tolist(),
+        hosmer_lemeshow=statistic,
+        hosmer_lemeshow_p=p,
+        risk_thresholds=_RISKS.tolist(),
+        net_benefit=net_benefit(cancers, controls, _RISKS).tolist(),
+        prevalence=cancers.total / (cancers.total + controls.total),
+    )
+
+
+def _confusion(sites: Iterable[Performance]) -> dict[str, dict[str, int]]:
+    spelling: dict[str, str] = {}
+    table: dict[str, Counter[str]] = defaultdict(Counter)
+    for site in sites:
+        for level, guesses in site.guesses.items():
+            for guess, count in guesses.items():
+                row, column = (
+                    spelling.setdefault(origin_key(name), name) for name in (level, guess)
+                )
+                table[row][column] += count
+    return {row: dict(sorted(table[row].items())) for row in sorted(table)}
+
+
+def _scenarios(sites: Iterable[Performance]) -> dict[str, Estimate]:
+    effects = defaultdict(list)
+    for site in sites:
+        for name, effect in site.scenarios.items():
+            effects[name].append(effect)
+    return {name: Effect.mean_of(parts).interval() for name, parts in effects.items()}
+
+
+def _limit_of_detection(scenarios: dict[str, Estimate]) -> float | None:
+    """The lowest tumour fraction down to which every AUROC is clearly above chance."""
+    curve = sorted(
+        (float(name.partition("/")[2]), area.low)
+        for name, area in scenarios.items()
+        if name.startswith("dilution/")
+    )
+    return min(
+        (fraction for fraction, _ in takewhile(lambda point: point[1] > 0.5, curve[::-1])),
+        default=None,
     )
 
 

@@ -37,12 +37,12 @@ class Agreed:
 def agree_scaling(
     modality: str, summaries: list[AssaySummary], parts: list[int], features: Features
 ) -> Agreed:
-    panel = Panel.union(summary.markers for summary in summaries)
+    panel = Panel.union((summary.markers for summary in summaries), features.ppm)
     markers = list(panel.names)
     lower, upper = (np.full(len(markers), end, np.float32) for end in (-NO_LIMIT, NO_LIMIT))
     flagged, sketches, measured = np.zeros(len(markers)), [], 0
     for summary in summaries:
-        rows, factors = panel.locate(summary.markers)
+        rows, factors = panel.locate(summary.markers, features.ppm)
         for limits, own, stricter in (
             (lower, summary.lower, np.maximum),
             (upper, summary.upper, np.minimum),
@@ -77,6 +77,7 @@ def agree_scaling(
         knots, bin_means = _bins(scores, _bin_count(len(kept), features))
         scaling = Scaling(
             markers=[markers[row] for row in kept],
+            ppm=features.ppm,
             lower=lower[kept],
             upper=upper[kept],
             below=np.where(lower > -NO_LIMIT, lower, raw.lowest)[kept],

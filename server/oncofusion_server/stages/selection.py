@@ -10,7 +10,7 @@ from oncofusion.record import Array
 from oncofusion_server.findings import Findings
 
 _NOTABLE_IMBALANCE, _STRONG_IMBALANCE = 0.9, 0.7
-_NOTABLE_PRECISION_GAP = 0.05
+_NOTABLE_PRECISION_GAP = 0.15
 
 
 def balance_and_select(
@@ -48,11 +48,13 @@ def balance_and_select(
         merit[:, ~comparable] = -np.inf
         ranks = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
         chosen &= ranks < plan.features.max_selected
-    kept = np.flatnonzero(chosen.any(axis=0))
+    # earlySignal selects by variance alone, so it needs the markers that no member chose.
+    kept = np.flatnonzero(comparable if "earlysignal" in plan.models else chosen.any(axis=0))
     return ModalityRecipe(
         scaling=scaling.subset(kept),
         quality=quality,
         chosen=chosen[:, kept],
+        missing=1 - observed.sum(axis=0)[kept] / present.sum(),
         keep_modality=keep_modality,
         keep_marker=keep_marker[:, kept],
     )

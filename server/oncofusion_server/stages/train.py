@@ -7,7 +7,7 @@ import numpy as np
 
 from oncofusion.features.recipe import Recipe
 from oncofusion.messages.requests import Train
-from oncofusion.models import build_model
+from oncofusion.models.build import build_model
 from oncofusion.record import Array, Floats, Record
 from oncofusion_server.consortium import Consortium
 
@@ -52,9 +52,10 @@ def train(
             for site, own in spec.by_training_site(running).items()
         }
         sizes = {name: models[name].update_size(states[name], index) for name in running}
+        totals, trees = consortium.add(requests, sizes)
         moved = {
-            name: models[name].combine(states[name], total, index)
-            for name, total in consortium.add(requests, sizes).items()
+            name: models[name].combine(states[name], totals[name], index, trees[name])
+            for name in running
         }
         checkpoint = Checkpoint(rounds_done=index + 1, states=states | moved)
         consortium.shelf.put("checkpoint", checkpoint)

@@ -79,6 +79,8 @@ def join(blocks: list[Block], place_of_row: Array) -> Assay:
         else [*Panel.union(block.assay.markers for block in blocks).names]
     )
     require_size(blocks[0].name, samples, len(markers))
+    if len(blocks) == 1 and len(first.values) == samples:
+        return _in_order(first, np.argsort(place_of_row[blocks[0].rows]))
     values = np.full((samples, len(markers)), np.nan, np.float32)
     censoring, quality = np.zeros(values.shape, np.int8), dict[str, Array]()
     for block in blocks:
@@ -110,3 +112,13 @@ def join(blocks: list[Block], place_of_row: Array) -> Assay:
         build=next(iter(builds), ""),
         open_panel=any(block.assay.open_panel for block in blocks),
     )
+
+
+def _in_order(assay: Assay, order: Array) -> Assay:
+    """In place, since a methylation matrix may fill half the memory."""
+    if (order != np.arange(len(order))).any():
+        step = 1 + 2**20 // len(order)
+        for array in (assay.values, assay.censoring)[: 1 + bool(assay.censoring.any())]:
+            for start in range(0, array.shape[1], step):
+                array[:, start : start + step] = array[order, start : start + step]
+    return replace(assay, quality={name: column[order] for name, column in assay.quality.items()})

@@ -10,6 +10,8 @@
 Shapes: E members, M modalities, D width, H heads, B samples.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -41,10 +43,12 @@ class OncoFusion(Network):
             shapes[f"encoder {index}"] = Dense(codes, width)
             shapes[f"token {index}"] = Dense(width, width)  # its bias is the modality's embedding
             shapes[f"linear {index}"] = Dense(codes, outputs, gain=0)
+        shapes["auxiliary"], fusion = Dense(width, 1, gain=0.1), self.plan.network.fusion
+        if fusion == "concatenation":
+            return shapes | {"heads": Dense(width * len(self.recipe.modalities), outputs, gain=0.1)}
+        if fusion == "attention":
+            shapes |= {"attention": Dense(width, 3 * width), "mix": Dense(width, width, gain=0.1)}
         return shapes | {
-            "auxiliary": Dense(width, 1, gain=0.1),
-            "attention": Dense(width, 3 * width),
-            "mix": Dense(width, width, gain=0.1),
             "score": Dense(width, 1, gain=0.1),
             "heads": Dense(width, outputs, gain=0.1),
         }
@@ -61,6 +65,11 @@ class OncoFusion(Network):
         network = self.plan.network
         reliability = batch.observed * batch.quality  # [E, M, B]
         present = reliability > 0
+        if not network.use_reliability:
+            reliability, batch = (
+                present.float(),
+                replace(batch, quality=torch.ones_like(batch.quality)),
+            )
         log_reliability = torch.where(present, reliability, 1).log()
         excluded = torch.where(present, 0, EXCLUDED)
 
@@ -70,7 +79,11 @@ class OncoFusion(Network):
         uncertainty = 4 * chance * (1 - chance)
 
         key_bias = network.reliability_strength * log_reliability + excluded
-        tokens = tokens + self._attend(layers, tokens, key_bias)
+        if network.fusion == "concatenation":
+            outputs = layers("heads", silu(tokens * present[:, None]).flatten(1, 2)) + linear
+            return Outputs(outputs[:, 0], outputs[:, 1:], modality_logit)
+        if network.fusion == "attention":
+            tokens = tokens + self._attend(layers, tokens, key_bias)
 
         prior = log_reliability + excluded - network.uncertainty_strength * uncertainty
         weights = (_per_token(layers, "score", tokens)[:, 0] + prior).softmax(dim=1) * present

@@ -6,16 +6,16 @@ class then follows the shared objective, and not its own.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim.adamw import adamw
 
 from oncofusion.models.layers import Layers, initial_weights
 from oncofusion.models.network import NetworkModel
-from oncofusion.models.protocol import Memory, State, TrainingRows
+from oncofusion.models.protocol import Memory, State, TrainingRows, Update
 from oncofusion.record import Array, require_shapes
 
 _BATCH_RANGE = (16, 256)
@@ -47,7 +47,9 @@ class Averaged(NetworkModel):
     def learner(self, rows: TrainingRows) -> "LocalSteps":
         return LocalSteps(self, rows)
 
-    def combine(self, state: State, total: Array, round_index: int) -> State:
+    def combine(
+        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+    ) -> State:
         sent, following, loss = (
             state["broadcast"][: self.network.size],
             total[:-1].copy(),
@@ -72,7 +74,7 @@ class LocalSteps:
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
-    ) -> tuple[Array, Memory]:
+    ) -> Update:
         """Returns the change in weights, the mean gradient if drift is corrected, and the loss."""
         require_shapes((self._model.broadcast_size,), broadcast=broadcast)
         network, corrects_drift = self._network, self._model.corrects_drift
@@ -110,7 +112,7 @@ class LocalSteps:
             "variance": variance.numpy(),
             "drift": drift.numpy(),
         }
-        return torch.cat(parts).mul_(self._rows.share).numpy(), memory
+        return Update(torch.cat(parts).mul_(self._rows.share).numpy(), memory)
 
     def _draw_rows(self, steps: int, rng: np.random.Generator) -> Array:
         """[steps, members, batch]: about one pass over the patients."""
@@ -141,5 +143,5 @@ class LocalSteps:
         )
         logit = self._network.forward(layers, batch).logit
         cancer = torch.from_numpy(self._rows.cancer[padded].astype(np.float32))
-        losses = binary_cross_entropy_with_logits(logit, cancer, reduction="none")
+        losses = self._network.detection_losses(logit, cancer)
         return losses[torch.from_numpy(np.arange(counts.max()) < counts[:, None])].mean()[None]

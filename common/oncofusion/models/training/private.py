@@ -2,12 +2,14 @@
 moves the weights. No site drifts, so nothing else has to be released.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from oncofusion.models.layers import Use, initial_weights
 from oncofusion.models.network import NetworkModel
-from oncofusion.models.protocol import Memory, State, TrainingRows
+from oncofusion.models.protocol import Memory, State, TrainingRows, Update
 from oncofusion.record import Array, require_shapes
 
 _MOMENTUM = 0.5
@@ -29,7 +31,9 @@ class Private(NetworkModel):
     def learner(self, rows: TrainingRows) -> "ClippedGradients":
         return ClippedGradients(self, rows)
 
-    def combine(self, state: State, total: Array, round_index: int) -> State:
+    def combine(
+        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+    ) -> State:
         """`total` is the noised mean gradient. Averaging the later weights averages out noise."""
         velocity = _MOMENTUM * state["velocity"] + total
         weights = state["weights"] - self.network.plan.training.learning_rate * velocity
@@ -50,7 +54,7 @@ class ClippedGradients:
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
-    ) -> tuple[Array, Memory]:
+    ) -> Update:
         network = self._network
         require_shapes((network.size,), broadcast=broadcast)
         privacy = network.plan.required_privacy
@@ -67,7 +71,7 @@ class ClippedGradients:
             uses = network.backward(layers, self._table, self._rows, rows, rng, weight)
             gradient.store_gradient(clipped(uses, rows.shape[1]))
             total += gradient.flat.numpy()
-        return total, {}
+        return Update(total, {})
 
     def _draw_patients(self, rate: float, rng: np.random.Generator) -> tuple[Array, Array]:
         """Poisson sampling. Both are [members, most drawn]; the second is False on padding."""

@@ -1,0 +1,32 @@
+"""From a model's name, such as `svm` or `oncofusion:only=protein`, to the model."""
+
+from oncofusion.features.recipe import Recipe
+from oncofusion.models import installed_models
+from oncofusion.models.combinations import Restricted, Tuned
+from oncofusion.models.network import Network
+from oncofusion.models.protocol import Model
+from oncofusion.models.training.averaging import Averaged
+from oncofusion.models.training.private import Private
+from oncofusion.plan import ABLATIONS, Plan
+
+
+def build_model(name: str, plan: Plan, recipe: Recipe) -> Model:
+    base, _, variant = name.partition(":")
+    if variant.startswith("only="):
+        modalities = variant.removeprefix("only=").split("+")
+        return Restricted(recipe, modalities, lambda narrow: build_model(base, plan, narrow))
+    if base != "oncofusion":
+        return _plain(base, plan, recipe)
+    ablated = ABLATIONS[variant] if variant else {}
+    grid = [
+        _plain(base, plan.changed(changes | ablated), recipe)
+        for changes in plan.tuning.candidates()
+    ]
+    return Tuned(grid) if len(grid) > 1 else grid[0]
+
+
+def _plain(name: str, plan: Plan, recipe: Recipe) -> Model:
+    model = installed_models()[name].load()(plan, recipe)
+    if isinstance(model, Network):
+        return Private(model) if plan.privacy else Averaged(model)
+    return model

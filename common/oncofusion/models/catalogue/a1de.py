@@ -1,0 +1,10 @@
+"""CancerA1DE (Wong et al., 2019): each marker may depend on one other."""
+
+from oncofusion.models.programs.dependence import Dependence
+
+
+class A1de(Dependence):
+    parents, most_markers = 1, 24
+
+
+MODEL = A1de

@@ -1,0 +1,10 @@
+"""CancerA2DE (Wong et al., 2019): each marker may depend on two others."""
+
+from oncofusion.models.programs.dependence import Dependence
+
+
+class A2de(Dependence):
+    parents, most_markers = 2, 9
+
+
+MODEL = A2de

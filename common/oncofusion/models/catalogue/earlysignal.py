@@ -1,0 +1,27 @@
+"""earlySignal: XGBoost on the methylation probes that vary most and are seldom missing."""
+
+import numpy as np
+
+from oncofusion.features.recipe import Recipe
+from oncofusion.models.catalogue.xgboost import XgBoost
+from oncofusion.plan import Plan
+
+_MOST_MISSING, _PROBES = 0.2, 5000
+
+
+class EarlySignal(XgBoost):
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        super().__init__(plan, recipe)
+        spreads = np.hstack(
+            [
+                part.scaling.scale
+                * (part.missing <= _MOST_MISSING)
+                * (name == "methylation" or "methylation" not in recipe.modalities)
+                for name, part in recipe.modalities.items()
+            ]
+        )
+        ranks = np.argsort(np.argsort(-spreads, kind="stable"))
+        self.usable = np.tile((ranks < _PROBES) & (spreads > 0), (self.members, 1))
+
+
+MODEL = EarlySignal

@@ -1,0 +1,13 @@
+"""A linear support vector machine, with the squared hinge loss."""
+
+from torch import Tensor
+
+from oncofusion.models.catalogue.logistic import Logistic
+
+
+class LinearSvm(Logistic):
+    def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
+        return (1 - (2 * cancer - 1) * logit).relu().square()
+
+
+MODEL = LinearSvm

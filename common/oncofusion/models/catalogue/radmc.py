@@ -1,0 +1,113 @@
+"""clinic-RadmC: a score for each wide modality, fused with clinical factors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri
+
+from oncofusion.features.measurements import COVARIATES
+from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.models.programs import steps
+from oncofusion.models.programs.program import Asking, Design, Program
+from oncofusion.models.programs.selectors import backward_aic, lasso, least_redundant
+from oncofusion.models.protocol import Scores
+from oncofusion.plan import Plan
+from oncofusion.record import Array
+
+_SIGNIFICANT = ndtri(1 - 0.01 / 2)
+_MOST_CANDIDATES, _MOST_RANKED, _MOST_FACTORS = 250, 100, 40
+_STANDARD, _WEIGHTED, _FUSED = range(3)
+
+
+class RadmC(Program):
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        self.most_questions = 2 + (len(recipe.modalities) + 2) * (steps.NEWTON_STEPS + 1)
+        super().__init__(plan, recipe)
+        kinds = np.array(
+            [name for name, part in recipe.modalities.items() for _ in part.scaling.markers]
+        )
+        clinical = np.isin(kinds, ["clinical", COVARIATES])
+        self._clinical = np.flatnonzero(clinical)
+        self._omics = [np.flatnonzero(kinds == name) for name in dict.fromkeys(kinds[~clinical])]
+
+    def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
+        width = len(self.recipe.markers())
+        classes = yield from steps.moments(self, Design(_STANDARD), width)
+        counts = yield from steps.histograms(self, Design(_STANDARD), width, np.linspace(-3, 3, 25))
+        patients, relevance = classes.counts.sum(axis=1), classes.correlation_with_class()
+        rank_sum = np.abs(steps.areas(counts) - 0.5) * np.sqrt(
+            12 * classes.counts.prod(axis=1) / (patients + 1)
+        )
+        # The second is the score test of a univariate logistic regression.
+        evidence = np.minimum(rank_sum, np.abs(relevance) * np.sqrt(patients))
+        lines = np.zeros((self.members, len(self._omics), width + 1))
+        for at, markers in enumerate(self._omics):
+            chosen, weights = yield from self._select(markers, evidence, classes)
+            line, _ = yield from steps.fit_lines(
+                self, Design(_WEIGHTED, [chosen, weights]), chosen.shape[1], hinge=True
+            )
+            np.put_along_axis(lines[:, at], chosen, line[:, 0, :-1] * weights, axis=1)
+            lines[:, at, -1] = line[:, 0, -1]
+        factors = self._clinical[
+            steps.best(evidence[:, self._clinical].mean(axis=0), _MOST_FACTORS)
+        ]
+        kept = np.ones((1, len(self._omics) + len(factors)))
+        for refit in (False, True):
+            design = Design(_FUSED, [lines, factors, kept], out_of_fold=True)
+            fusion, hessians = yield from steps.fit_lines(self, design, kept.shape[1], penalty=0.01)
+            if not refit:
+                kept = backward_aic(fusion.mean(axis=(0, 1)), hessians.mean(axis=(0, 1)))[None]
+        return [lines, factors, kept, fusion]
+
+    def _select(
+        self, markers: Array, evidence: Array, classes: steps.Moments
+    ) -> Asking[tuple[Array, Array]]:
+        """Each member's markers and their LASSO coefficients, scaled to at most 1."""
+        candidates = markers[steps.best(evidence[:, markers], _MOST_CANDIDATES)]
+        mean, spread = (np.take_along_axis(part, candidates, axis=1) for part in classes.overall())
+        relevance = np.take_along_axis(classes.correlation_with_class(), candidates, axis=1)
+        grams = yield from steps.gram(
+            self, Design(_WEIGHTED, [candidates, np.ones(candidates.shape)]), candidates.shape[1]
+        )
+        weights = np.zeros(candidates.shape)
+        for member, gram in enumerate(grams):
+            patients, scale = classes.counts[member, :, 0].sum(), spread[member].clip(1e-2)
+            correlations = (gram / patients - np.outer(mean[member], mean[member])) / np.outer(
+                scale, scale
+            )
+            passed = max(1, np.count_nonzero(evidence[member, candidates[member]] > _SIGNIFICANT))
+            ranked = least_redundant(
+                relevance[member, :passed], correlations[:passed, :passed], _MOST_RANKED
+            )
+            weights[member, ranked] = lasso(
+                relevance[member, ranked], correlations[np.ix_(ranked, ranked)], patients
+            )
+        order = steps.best(np.abs(weights), max(1, np.count_nonzero(weights, axis=1).max()))
+        weights /= np.abs(weights).max(axis=1, keepdims=True).clip(1e-9)
+        return np.take_along_axis(candidates, order, axis=1), np.take_along_axis(
+            weights, order, axis=1
+        )
+
+    def features(self, stage: int, parts: Sequence[Array], inputs: Inputs) -> Array:
+        if stage == _STANDARD:
+            return self.standard_scores(inputs)
+        if stage == _WEIGHTED:
+            return steps.columns(inputs.matrix(), parts[0]) * parts[1][:, None]
+        lines, factors, kept = parts[:3]
+        clinical = steps.columns(inputs.matrix(), np.tile(factors, (self.members, 1)))
+        return (
+            np.concatenate([steps.along(lines, inputs.matrix()).clip(-8, 8), clinical], axis=2)
+            * kept
+        )
+
+    def predict(self, parts: list[Array], inputs: Inputs) -> Scores:
+        return Scores.of(
+            steps.along(parts[3], self.features(_FUSED, parts, inputs))[..., 0], None, inputs
+        )
+
+    def ranked(self, parts: list[Array]) -> Array:
+        sizes = np.abs(parts[0][..., :-1]).sum(axis=(0, 1))
+        return steps.best(sizes, int(np.count_nonzero(sizes)))
+
+
+MODEL = RadmC

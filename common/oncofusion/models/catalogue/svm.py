@@ -1,0 +1,42 @@
+"""A support vector machine with an RBF kernel, through random Fourier features.
+
+Support vectors would be patients' rows, and random features hold none (Rahimi and Recht, 2007).
+"""
+
+import torch
+
+from oncofusion.features.recipe import Recipe
+from oncofusion.models.batches import Batch
+from oncofusion.models.catalogue.linear_svm import LinearSvm
+from oncofusion.models.layers import Dense, Layers
+from oncofusion.models.network import Outputs
+from oncofusion.plan import Plan
+from oncofusion.seeds import stream
+
+_FREQUENCIES = 768  # per member, each giving a sine and a cosine
+
+
+class Svm(LinearSvm):
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        super().__init__(plan, recipe)
+        chosen = recipe.chosen()
+        draws = stream(plan.seed, "kernel").standard_normal(
+            (self.members, _FREQUENCIES, chosen.shape[1])
+        )
+        # In scikit-learn's terms, gamma = 0.7 / markers, and C = 2 for features of unit norm.
+        self._frequencies = torch.tensor(
+            draws * (1.4 / chosen.sum(axis=1).max()) ** 0.5, dtype=torch.float32
+        )
+        self.ridge *= _FREQUENCIES / 2
+        self.learning_rate /= 2
+
+    def layer_shapes(self) -> dict[str, Dense]:
+        return {"linear": Dense(2 * _FREQUENCIES, 1 + len(self.recipe.origins), gain=0)}
+
+    def forward(self, layers: Layers, batch: Batch) -> Outputs:
+        angles = self._frequencies @ torch.cat([codes.mT for codes in batch.codes], dim=2).mT
+        outputs = layers("linear", torch.cat([angles.sin(), angles.cos()], dim=1))
+        return Outputs(outputs[:, 0], outputs[:, 1:])
+
+
+MODEL = Svm

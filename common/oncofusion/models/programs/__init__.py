@@ -1,0 +1,1 @@
+"""Methods that are fitted from sums: counts, moments and Newton steps."""

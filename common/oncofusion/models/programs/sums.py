@@ -1,0 +1,125 @@
+"""The fixed menu of sums that a site computes for such methods. Each has a row per member."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import expit
+
+from oncofusion.record import Array
+
+
+@dataclass(frozen=True)
+class Rows:
+    features: Array  # [members, patients, features]
+    classes: Array
+    class_count: int
+    trains: Array  # [members, patients]
+    minimum: int
+
+    def by_class(self) -> Array:
+        """[members, classes, patients]"""
+        return (self.trains[:, None] & (self.classes == np.arange(self.class_count)[:, None])) * 1.0
+
+
+def moments(rows: Rows) -> Array:
+    """[3, members, classes, features]: counts, sums and sums of squares."""
+    return np.stack([rows.by_class() @ rows.features**power for power in (0, 1, 2)])
+
+
+def products(rows: Rows, directions: Array) -> Array:
+    """X'XV, for directions V of [members, features, directions]."""
+    return rows.features.mT @ (rows.features @ directions * rows.trains[..., None])
+
+
+def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -> Array:
+    """[members, lines, coefficients + 2, coefficients]: the Hessian, the gradient, then the loss.
+
+    One line separates class 1 from class 0, and several each separate one class from the rest.
+    """
+    design = np.concatenate([rows.features, np.ones((*rows.trains.shape, 1))], axis=2)
+    targets = np.arange(lines.shape[1]) + (lines.shape[1] == 1)
+    signs = np.where(rows.classes == targets[:, None], 1, -1)
+    margins = lines @ design.mT * signs
+    if hinge.item():
+        short = (1 - margins).clip(0)
+        losses, slopes, curvatures = short**2, -2 * short, 2.0 * (short > 0)
+    else:
+        losses, slopes, curvatures = (
+            np.logaddexp(0, -margins),
+            -expit(-margins),
+            expit(margins) * expit(-margins),
+        )
+    weights = (rows.trains * class_weights[:, rows.classes])[:, None]
+    hessians = (design.mT[:, None] * (curvatures * weights)[:, :, None]) @ design[:, None]
+    gradients = (slopes * signs * weights) @ design
+    total = (losses.clip(max=30) * weights).sum(axis=2, keepdims=True) + 0 * gradients
+    return np.concatenate([hessians, gradients[:, :, None], total[:, :, None]], axis=2)
+
+
+def histograms(rows: Rows, edges: Array) -> Array:
+    """[members, classes, features, bins]. Neighbouring bins share their counts until they hold a
+    group.
+    """
+    cells = np.searchsorted(edges, rows.features)
+    counts = np.stack([rows.by_class() @ (cells == cell) for cell in range(len(edges) + 1)], axis=3)
+    run, held, left = (
+        np.zeros(counts.shape, np.intp),
+        counts[..., 0].copy(),
+        counts.sum(axis=3) - counts[..., 0],
+    )
+    for cell in range(1, counts.shape[3]):
+        closes = (held >= rows.minimum) & (left >= rows.minimum)
+        run[..., cell], held = run[..., cell - 1] + closes, held * ~closes + counts[..., cell]
+        left -= counts[..., cell]
+    run = (run + np.arange(left.size).reshape(*left.shape, 1) * counts.shape[3]).ravel()
+    # Empty bins beside a well-filled one stay empty: that exposes nobody.
+    sharing = counts.ravel() > 0
+    sharing |= np.bincount(run, sharing * (counts.ravel() < rows.minimum))[run] > 0
+    means = np.bincount(run, counts.ravel()) / np.bincount(run, sharing).clip(1)
+    return (means[run] * sharing).reshape(counts.shape) * (
+        counts.sum(axis=3, keepdims=True) >= rows.minimum
+    )
+
+
+def joint_counts(rows: Rows, settings: Array) -> Array:
+    """[members, sets of features, classes, cells], for features that are already levels.
+
+    Cells of fewer patients than a group share one count, spread as if features were independent.
+    """
+    levels, order = map(int, settings)
+    cells, classes, tables = rows.features.astype(np.intp), rows.by_class(), []
+    single = np.stack([classes @ (cells == level) for level in range(levels)], axis=3)
+    single = _pool_small(single, np.ones(levels), rows.minimum)
+    for chosen in combinations(range(cells.shape[2]), order):
+        joint, expected = (
+            cells[..., chosen] @ levels ** np.arange(order)[::-1],
+            np.ones((*classes.shape[:2], 1)),
+        )
+        for feature in chosen:
+            expected = (expected[..., None] * (single[:, :, feature, None] + 1e-6)).reshape(
+                *classes.shape[:2], -1
+            )
+        place = (
+            np.arange(len(cells))[:, None] * rows.class_count + rows.classes.clip(0)
+        ) * levels**order + joint
+        counts = np.bincount(place[rows.trains], minlength=expected.size).reshape(expected.shape)
+        tables.append(_pool_small(counts, expected, rows.minimum))
+    return np.stack(tables, axis=1)
+
+
+def _pool_small(counts: Array, expected: Array, minimum: int) -> Array:
+    small = counts < minimum
+    few = (counts * small).sum(axis=-1, keepdims=True)
+    next_smallest = np.where(small, np.inf, counts).min(axis=-1, keepdims=True)
+    small |= (counts == next_smallest) & (few > 0) & (few < minimum)
+    shared, weights = (counts * small).sum(axis=-1, keepdims=True), expected * small
+    spread = (
+        shared * (shared >= minimum) * weights / weights.sum(axis=-1, keepdims=True).clip(1e-300)
+    )
+    return np.where(small, spread, counts)
+
+
+Statistic = Callable[..., Array]
+STATISTICS: list[Statistic] = [moments, products, newton_terms, histograms, joint_counts]

@@ -1,0 +1,1 @@
+"""Trees that libraries grow at each site, on agreed bins."""

@@ -1,0 +1,127 @@
+"""Ensembles of the trees of all sites, each weighted by its site's share of the patients."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
+from oncofusion.models.trees.table import MARKER, Split, binned, checked, leaf_sums, tabulate
+from oncofusion.plan import Plan
+from oncofusion.record import Array, ShapeError
+
+
+class TreeEnsemble(ABC):
+    rounds: int
+    outputs = 1
+
+    def __init__(self, plan: Plan, recipe: Recipe) -> None:
+        self.plan, self.recipe, self.members = plan, recipe, plan.training.members
+        self.usable = recipe.chosen() > 0  # [members, markers]
+
+    @abstractmethod
+    def grow(
+        self, site: "Grower", news: Array, memory: Memory, rng: np.random.Generator
+    ) -> tuple[list[list[float]], Memory]:
+        """This round's nodes. `news` are all sites' trees of the round before."""
+
+    def nodes(self, vector: Array) -> Array:
+        return checked(vector, self.outputs, self.members, self.usable.shape[1])
+
+    def start(self, rng: np.random.Generator) -> State:
+        return {"all": NOTHING, "latest": NOTHING}
+
+    def broadcast(self, state: State, round_index: int) -> Array:
+        return np.append(np.float32(0), state["latest"])  # never empty
+
+    def update_size(self, state: State, round_index: int) -> int:
+        return 0
+
+    def learner(self, rows: TrainingRows) -> "Grower":
+        return Grower(self, rows.balanced(self.recipe))
+
+    def combine(
+        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+    ) -> State:
+        latest = np.concatenate([NOTHING, *(self.nodes(part).ravel() for part in trees)])
+        return {"all": np.append(state["all"], latest), "latest": latest}
+
+    def weights(self, state: State) -> Array:
+        return state["all"]
+
+    def ranking(self, weights: Array) -> list[str]:
+        """By the number of splits."""
+        markers, names = self.nodes(weights)[:, MARKER].astype(int), self.recipe.markers()
+        splits = np.bincount(markers[markers >= 0], minlength=len(names))
+        return [names[at] for at in np.argsort(-splits, kind="stable") if splits[at]]
+
+    def accepts(self, weights: Array) -> bool:
+        try:
+            self.nodes(weights)
+        except ShapeError:
+            return False
+        return True
+
+    def score(self, weights: Array, inputs: Inputs) -> Scores:
+        sums = leaf_sums(self.nodes(weights), binned(inputs.matrix()), self.members)
+        return Scores.of(sums[..., 0], None, inputs)
+
+
+class Grower:
+    """A site's rows, one per patient, on the agreed bins."""
+
+    def __init__(self, model: TreeEnsemble, rows: TrainingRows) -> None:
+        self._model, self.rows, self.bins = model, rows, binned(rows.inputs.matrix())
+        self.of_member = [
+            np.flatnonzero(rows.inner_fold != member) for member in range(model.members)
+        ]
+        self.prepared: dict[int, Any] = {}  # a library's own form of each member's rows
+
+    def table_of(self, member: int) -> Array:
+        return self.bins[self.of_member[member]] * self._model.usable[member]
+
+    def update(
+        self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
+    ) -> Update:
+        nodes, memory = self._model.grow(self, self._model.nodes(broadcast[1:]), memory, rng)
+        return Update(NOTHING, memory, np.array(nodes, np.float32).ravel())
+
+
+class Boosted(TreeEnsemble):
+    """Each round, every site fits a tree to the errors of the shared ensemble."""
+
+    rounds = 80
+    depth, learning_rate, penalty = 4, 0.3, 1.0
+
+    @abstractmethod
+    def fit_tree(
+        self, site: Grower, member: int, slopes: Array, curvatures: Array, seed: int
+    ) -> tuple[Any, Split]:
+        """The root of the library's tree, and the way to read its nodes."""
+
+    def grow(
+        self, site: Grower, news: Array, memory: Memory, rng: np.random.Generator
+    ) -> tuple[list[list[float]], Memory]:
+        margins = (
+            memory.get("margins", 0) + leaf_sums(news, site.bins, self.members)[..., 0]
+        ).astype(np.float32)
+        nodes, least = [], self.plan.minimum_group_size
+        for member, rows in enumerate(site.of_member):
+            chances = expit(margins[member])
+            slopes, curvatures = chances - site.rows.cancer, chances * (1 - chances)
+
+            def value(
+                inside: Array, slopes: Array = slopes, curvatures: Array = curvatures
+            ) -> Array:
+                step = slopes[inside].sum(keepdims=True) / (curvatures[inside].sum() + self.penalty)
+                return -self.learning_rate * site.rows.share * step
+
+            if len(rows) >= 2 * least:
+                tree = self.fit_tree(
+                    site, member, slopes[rows], curvatures[rows], int(rng.integers(2**31))
+                )
+                nodes += tabulate(*tree, site.bins, rows, member, least, value)
+        return nodes, {"margins": margins}

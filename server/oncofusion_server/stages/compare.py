@@ -1,0 +1,66 @@
+"""The plan's first model against each of the others, on the same patients."""
+
+import operator
+from functools import reduce
+
+from oncofusion.messages.replies import Comparison
+from oncofusion.plan import Plan
+from oncofusion.stats.clinical import holm
+from oncofusion.stats.estimates import Effect, Tally
+from oncofusion_server.results import Validation, Versus
+
+_MOVES = ("controls_cleared", "controls_called", "cancers_missed", "cancers_found")
+
+
+def with_comparisons(
+    models: dict[str, Validation], sites: list[dict[str, Comparison]], plan: Plan
+) -> dict[str, Validation]:
+    """Holm's correction runs over the comparators, and apart from them over the ablations."""
+    found, first = {}, next(iter(models.values()), None)
+    for name, model in models.items():
+        parts = [site[name] for site in sites if name in site]
+        if not (
+            parts and first and (own := first.pooled["auroc"]) and (other := model.pooled["auroc"])
+        ):
+            continue
+        placed, calls, risks = (
+            [_difference([getattr(part, key)[label] for part in parts]) for label in (0, 1)]
+            for key in ("placements", "calls", "probabilities")
+        )
+        auroc = _gain(*placed).model_copy(update={"value": own.value - other.value})
+        p = (auroc if plan.evaluation.primary_metric == "auroc" else calls[1]).p_value()
+        found[name] = Versus(
+            auroc=auroc.interval(),
+            sensitivity_99=calls[1].interval(),
+            nri=_gain(*calls).interval(),
+            idi=_gain(*risks).interval(),
+            p=p,
+            p_holm=p,
+            reclassified={
+                move: sum(part.moved[at] for part in parts) for at, move in enumerate(_MOVES)
+            },
+        )
+    for in_plan in (True, False):
+        family = [name for name in found if (name in plan.models) == in_plan]
+        for name, adjusted in zip(family, holm([found[name].p for name in family]), strict=True):
+            found[name] = found[name].model_copy(update={"p_holm": adjusted})
+    return {
+        name: model.model_copy(update={"versus": found.get(name)}) for name, model in models.items()
+    }
+
+
+def _difference(tallies: list[Tally | None]) -> Effect:
+    total = reduce(operator.add, filter(None, tallies))
+    return Effect(
+        value=2 * total.mean - 1,
+        variance=4 * total.variance * total.patients / (total.patients - 1),
+        patients=total.patients,
+    )
+
+
+def _gain(controls: Effect, cancers: Effect) -> Effect:
+    return Effect(
+        value=cancers.value - controls.value,
+        variance=cancers.variance + controls.variance,
+        patients=cancers.patients,
+    )

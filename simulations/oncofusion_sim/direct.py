@@ -1,0 +1,42 @@
+"""Training in one process, with no messages: for the pooled and lone twins, and the estimator."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oncofusion.features.recipe import Inputs
+from oncofusion.models.protocol import Memory, Model, TrainingRows
+from oncofusion.record import Array
+
+
+def train_directly(model: Model, sites: Sequence[TrainingRows], rng: np.random.Generator) -> Array:
+    learners, memories = [model.learner(rows) for rows in sites], [Memory() for _ in sites]
+    state = model.start(rng)
+    for index in range(model.rounds):
+        if (broadcast := model.broadcast(state, index)) is None:
+            break
+        updates = [
+            learner.update(broadcast, memory, index, rng)
+            for learner, memory in zip(learners, memories, strict=True)
+        ]
+        memories = [update.memory for update in updates]
+        total = np.array([update.summed for update in updates], np.float32).sum(axis=0)
+        state = model.combine(
+            state, total, index, [update.trees for update in updates if len(update.trees)]
+        )
+    return model.weights(state)
+
+
+def pooled_rows(sites: Sequence[TrainingRows]) -> TrainingRows:
+    """Possible only in simulation."""
+    inputs = Inputs.join([site.inputs for site in sites])
+    columns = [
+        (site.cancer, site.origin, site.patient * len(sites) + at, site.inner_fold)
+        for at, site in enumerate(sites)
+    ]
+    cancer, origin, patient, inner_fold = map(np.concatenate, zip(*columns, strict=True))
+    return TrainingRows(inputs, cancer, origin, patient, inner_fold, 1.0)
+
+
+def out_of_fold(model: Model, weights: Array, rows: TrainingRows) -> Array:
+    return model.score(weights, rows.inputs).logit[rows.inner_fold, np.arange(len(rows.cancer))]
