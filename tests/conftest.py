@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from deployment.support import MARKER
 from helpers import edit, run
@@ -55,3 +56,23 @@ def marked_data(consortium, tmp_path_factory):
                 lambda rows: rows.replace(r"^synthetic-", f"{MARKER}-", regex=True),
             )
     return root
+
+
+@pytest.fixture
+def browser():
+    """A Chromium page that may load only files and loopback, and must log no error."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as driver:
+        rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        page = driver.chromium.launch(
+            executable_path=chromium, args=[rules, "--no-proxy-server", "--disable-quic"]
+        ).new_page()
+        page.errors, requests = [], []
+        page.on(
+            "console", lambda message: message.type == "error" and page.errors.append(message.text)
+        )
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        page.on("request", lambda request: requests.append(request.url))
+        yield page
+        assert all(url.startswith(("file:", "data:", "http://127.0.0.1")) for url in requests)

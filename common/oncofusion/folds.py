@@ -31,6 +31,12 @@ def make_folds(plan: Plan, site_names: Iterable[str]) -> dict[str, Fold]:
         )
     external = tuple(name for name in names if name in plan.external_sites)
     internal = tuple(name for name in names if name not in external)
+    if plan.validation == "external":
+        if internal:
+            raise OncoFusionError(
+                'For validation = "external", give a finished model with --model.'
+            )
+        return {FINAL: Fold(FINAL, (), external)}
     if not internal:
         raise OncoFusionError("The plan's external_sites leaves no site to train on.")
     if plan.validation == "cross-validation":

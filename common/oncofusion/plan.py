@@ -1,6 +1,7 @@
 """The plan: everything that is decided about a study before it starts."""
 
 import math
+from collections.abc import Iterable
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,7 +10,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from oncofusion.errors import some
 from oncofusion.features.origins import origin_key
-from oncofusion.models import model_names
+from oncofusion.models import aggregation_rules, model_names
 from oncofusion.settings import Settings, read_settings
 
 
@@ -36,7 +37,7 @@ class Features(Settings):
 
 
 class Optimisation(Settings):
-    aggregation: Literal["scaffold", "fedavg"] = "scaffold"
+    aggregation: str = "scaffold"
     rounds: int = Field(40, ge=2, le=2000)
     local_steps: int = Field(8, ge=1, le=200)
     members: int = Field(5, ge=1, le=20)
@@ -45,6 +46,13 @@ class Optimisation(Settings):
     weight_decay: float = Field(0.05, ge=0, le=10)
     origin_weight: float = Field(0.5, ge=0, le=10)
     dilution: bool = False
+
+    @field_validator("aggregation")
+    @classmethod
+    def _installed(cls, name: str) -> str:
+        if name not in (known := ["scaffold", "fedavg", *aggregation_rules()]):
+            raise ValueError(f"no rule is named {name!r}. Known: {some(known)}.")
+        return name
 
 
 class Network(Settings):
@@ -188,7 +196,7 @@ _PRIVATE_MODELS = ("oncofusion", "logistic")
 class Plan(Settings):
     preset: Literal["quick", "full", "published"] = "quick"
     describe_only: bool = False
-    validation: Literal["leave-one-site-out", "cross-validation"] = "leave-one-site-out"
+    validation: Literal["leave-one-site-out", "cross-validation", "external"] = "leave-one-site-out"
     folds: int = Field(5, ge=2, le=20)
     external_sites: list[str] = []
     models: list[str] = Field(["oncofusion", "logistic"], min_length=1)
@@ -238,6 +246,12 @@ class Plan(Settings):
             }
         )
 
+    def for_validating(self, sites: Iterable[str]) -> "Plan":
+        """To test the finished model of this plan at other sites, with no training."""
+        evaluation = self.evaluation.model_copy(update={"ablations": False, "twins": False})
+        changes = {"validation": "external", "external_sites": sorted(sites), "privacy": None}
+        return self.model_copy(update=changes | {"evaluation": evaluation, "preset": "quick"})
+
     def all_models(self, modalities: list[str]) -> list[str]:
         """With the ablations, which depend on the modalities that the sites turn out to have."""
         names = list(self.models)
@@ -264,7 +278,7 @@ class Plan(Settings):
     @model_validator(mode="after")
     def _coverable(self) -> Self:
         if self.privacy is None:
-            if self.training.members < 2:
+            if self.training.members < 2 and self.validation != "external":
                 raise ValueError("training.members must be 2 or more, for out-of-fold scores.")
         elif uncovered := [name for name in self.models if name not in _PRIVATE_MODELS]:
             raise ValueError(
@@ -291,7 +305,9 @@ class Plan(Settings):
     @classmethod
     def _installed(cls, names: list[str]) -> list[str]:
         if unknown := [name for name in names if not _is_model(name)]:
-            raise ValueError(f"no model is named {some(unknown)}. Known: {some(model_names())}.")
+            raise ValueError(
+                f"no model is named {some(unknown)}. Known: {some(model_names(), 30)}."
+            )
         if len(set(names)) < len(names):
             raise ValueError("a model is named twice.")
         return names

@@ -47,12 +47,16 @@ def make_home(folder: Path) -> None:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a CSV in which no text can run as a spreadsheet formula."""
+    write_atomically(path, table_bytes(header, rows))
+
+
+def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """A CSV in which no text can run as a spreadsheet formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_inert, header))
     writer.writerows(map(_inert, row) for row in rows)
-    write_atomically(path, text.getvalue().encode())
+    return text.getvalue().encode()
 
 
 def _inert(cell: object) -> object:

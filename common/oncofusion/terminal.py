@@ -13,6 +13,7 @@ import typer
 from oncofusion.errors import OncoFusionError
 
 Study = Annotated[str, typer.Argument(help="The study's name.")]
+ModelFolder = Annotated[Path, typer.Argument(help="The model folder of a finished study.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output in --out.")]
 Preset = Annotated[

@@ -163,13 +163,24 @@ def start(
         list[str] | None, typer.Option(help="Repeat for each site. Default: all enrolled.")
     ] = None,
     preset: Preset = None,
+    model: Annotated[
+        Path | None, typer.Option(help="A finished model to validate, with no training.")
+    ] = None,
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
     from oncofusion.plan import read_plan
 
     opened = _study(home, name)
-    opened.start(read_plan(plan, preset=preset), site or list(opened.home.members().keys))
+    sites = site or list(opened.home.members().keys)
+    if model:
+        from oncofusion.models.folder import load_model
+
+        if plan or preset:
+            raise OncoFusionError("--model brings its own plan. Leave out --plan and --preset.")
+        opened.start(load_model(model).plan.for_validating(sites), sites, model)
+    else:
+        opened.start(read_plan(plan, preset=preset), sites)
     typer.echo(f"Proposed {name}. Each site's operator now runs: oncofusion site approve {name}")
     if not opened.home.is_serving():
         typer.echo("The service is not running. Start it: oncofusion coordinator run")

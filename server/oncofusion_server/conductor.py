@@ -10,9 +10,11 @@ from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.messages.replies import Reason
+from oncofusion.models.folder import load_model
 from oncofusion.stored import Shelf
 from oncofusion_server.consortium import Consortium, SiteRefusedError
 from oncofusion_server.home.studies import Order, Study
+from oncofusion_server.stages.deliver import deliver
 from oncofusion_server.study import run_study
 
 log = logging.getLogger("oncofusion.coordinator")
@@ -63,8 +65,10 @@ class Conductor:
         checkpoints = study.checkpoints(spec.attempt)
         study.remove_checkpoints(keep=checkpoints)
         consortium = Consortium(grid, spec, nodes, Shelf(checkpoints), self._on_wait)
-        outcome = run_study(consortium, self._on_stage)
-        outcome.save(checkpoints / "results")
+        given = load_model(study.given_model) if spec.plan.validation == "external" else None
+        run_study(consortium, self._on_stage, given=given).save(checkpoints / "results")
+        self._on_stage("sending the results to the sites")
+        deliver(consortium, checkpoints / "results")
         (checkpoints / "results").rename(study.results)
         study.remove_checkpoints()  # the sites' summaries are no longer needed
         self._note(state="finished", awaited=[], seconds_left=None)

@@ -28,7 +28,7 @@ _SECONDS_A_MESSAGE_LIVES = 3e8  # a missing site is waited for
 class SiteRefusedError(OncoFusionError):
     def __init__(self, site: str, reason: Reason) -> None:
         super().__init__(f"Site {site!r} did not answer: {reason}.")
-        self.reason = reason
+        self.site, self.reason = site, reason
 
 
 class _Replies(Record):

@@ -11,7 +11,7 @@ from oncofusion import __version__
 from oncofusion.features.recipe import Recipe
 from oncofusion.folds import FINAL
 from oncofusion.models import GROW_TREES
-from oncofusion.models.folder import ReleasedModel, save_model
+from oncofusion.models.folder import Card, ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
 from oncofusion.privacy.budget import spent_epsilon
@@ -19,19 +19,23 @@ from oncofusion.spec import StudySpec
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.roc import area_under_roc
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
+from oncofusion_server.findings import DOUBTS, Findings
 from oncofusion_server.home.studies import APPROVAL
 from oncofusion_server.private.agree import agree_privately
 from oncofusion_server.private.calibrate import private_scores
 from oncofusion_server.private.evaluate import evaluate_privately
 from oncofusion_server.pseudonyms import under_pseudonyms
+from oncofusion_server.report.text import headline, in_screening
 from oncofusion_server.results import ModelResults, Results
-from oncofusion_server.stages.agree import Agreement, agree_recipes
+from oncofusion_server.stages.agree import Agreement, adopt, agree_recipes
 from oncofusion_server.stages.calibrate import out_of_fold_scores
+from oncofusion_server.stages.describe import require_same_scales
 from oncofusion_server.stages.evaluate import evaluate
 from oncofusion_server.stages.propose import propose
 from oncofusion_server.stages.record import scoring_microseconds, top_markers, training_record
 from oncofusion_server.stages.train import train
+
+_BUILT_IN_SUBGROUPS = {"sex", "age", "allele_fraction", "coverage"}
 
 
 class Watcher(Protocol):
@@ -41,7 +45,7 @@ class Watcher(Protocol):
 @dataclass(frozen=True)
 class Outcome:
     results: Results
-    model: ReleasedModel | None  # a study that only describes has none
+    model: ReleasedModel | None  # None unless the study trained
     recipes: dict[str, Recipe]  # by fold
 
     def save(self, folder: Path, genes: Mapping[str, str] = {}) -> None:
@@ -54,17 +58,24 @@ class Outcome:
         write_report(self.results, folder, genes)
 
 
-def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -> Outcome:
+def run_study(
+    consortium: Consortium,
+    watch: Watcher,
+    synthetic: bool = False,
+    given: ReleasedModel | None = None,
+) -> Outcome:
+    """With a `given` model, nothing is trained: the sites only test it."""
     spec, plan, findings = consortium.spec, consortium.spec.plan, Findings()
     watch(APPROVAL)
     consents = propose(consortium)
     watch("agreeing the preprocessing")
     agreed = (agree_privately if plan.privacy else agree_recipes)(consortium, consents, findings)
-    models, released = (
-        ({}, {})
-        if plan.describe_only
-        else _train_and_evaluate(consortium, agreed.recipes, watch, findings)
-    )
+    models: dict[str, ModelResults] = {}
+    released: dict[str, Predictor] = {}
+    if given:
+        models = _validate(consortium, given, agreed, findings)
+    elif not plan.describe_only:
+        models, released = _train_and_evaluate(consortium, agreed.recipes, watch, findings)
     _note_doubts(plan, agreed, models, findings)
     results = Results(
         oncofusion_version=__version__,
@@ -83,12 +94,47 @@ def run_study(consortium: Consortium, watch: Watcher, synthetic: bool = False) -
     results = under_pseudonyms(
         results, {site: consents[site].pseudonym or site for site in consents}
     )
-    if plan.describe_only:
-        return Outcome(results, None, {})
-    model = ReleasedModel(
-        plan=results.plan, recipe=agreed.recipes[FINAL], predictors=released, synthetic=synthetic
+    return Outcome(
+        results,
+        _release(results, agreed.recipes[FINAL], released) if released else None,
+        agreed.recipes,
     )
-    return Outcome(results, model, agreed.recipes)
+
+
+def _release(results: Results, recipe: Recipe, predictors: dict[str, Predictor]) -> ReleasedModel:
+    first = next(iter(results.models.values()))
+    card = Card(
+        findings=[headline(results), in_screening(results)],
+        doubts=[finding.message for finding in results.findings if finding.kind in DOUBTS],
+        dilution={
+            name.removeprefix("dilution/"): area
+            for name, area in first.scenarios.items()
+            if name.startswith("dilution/")
+        },
+    )
+    return ReleasedModel(
+        plan=results.plan,
+        recipe=recipe,
+        predictors=predictors,
+        synthetic=results.synthetic,
+        card=card,
+    )
+
+
+def _validate(
+    consortium: Consortium, given: ReleasedModel, agreed: Agreement, findings: Findings
+) -> dict[str, ModelResults]:
+    adopt(consortium, {FINAL: given.recipe}, agreed.sites, findings)
+    for site, description in agreed.sites.items():
+        require_same_scales(site, description, given.recipe)
+    trainings = consortium.spec.trainings
+    _, external = evaluate(
+        consortium, {name: given.predictors[item.model] for name, item in trainings.items()}
+    )
+    return {
+        name: ModelResults(**dict(own), external=None, trainings=[])
+        for name, own in external.items()
+    }
 
 
 def _train_and_evaluate(
@@ -168,4 +214,6 @@ def _note_doubts(
             if (specificity := metrics["specificity_99"]) and specificity.high < 0.98:
                 findings.add("missed_specificity", plan.models[0], sites=[site])
         named = {metric.split("/")[1] for metric in model.pooled if "/" in metric}
-        findings.add("no_subgroup", markers=set(plan.evaluation.subgroups) - named)
+        findings.add(
+            "no_subgroup", markers=set(plan.evaluation.subgroups) - named - _BUILT_IN_SUBGROUPS
+        )

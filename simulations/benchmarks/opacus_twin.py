@@ -43,6 +43,7 @@ def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: fl
             **dict.fromkeys(("lower", "upper", "below", "above", "unit", "scale"), ones),
             curve=0 * ones,
             centre=0 * ones,
+            quartiles=np.ones((count, 2)),
             knots=np.outer(ones, np.linspace(-2, 2, bins + 1)),
             bin_means=np.full((count, bins), 0.5),
         )

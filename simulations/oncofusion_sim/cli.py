@@ -7,7 +7,7 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage import output_folder
-from oncofusion.terminal import Manifest, Overwrite, Preset
+from oncofusion.terminal import Manifest, ModelFolder, Overwrite, Preset
 
 commands = typer.Typer()
 
@@ -44,6 +44,26 @@ def simulate(
         with progress_bar() as watch:
             outcome = simulate(site_folders(sites), settings, staging, watch)
         outcome.save(staging, genes)
+    print_summary(outcome.results)
+    typer.echo(f"Report: {out / 'report.html'}")
+
+
+@commands.command()
+def validate(
+    model: ModelFolder,
+    site: Annotated[Path, typer.Argument(help="A site folder with labels.")],
+    out: Annotated[Path, typer.Option(help="The folder for the report and results.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Test a finished model on one hospital's own patients, with no training."""
+    from oncofusion.models.folder import load_model
+    from oncofusion_server.report.terminal import print_summary
+    from oncofusion_sim.simulate import simulate
+
+    given, sites = load_model(model), {site.resolve().name: site}
+    with output_folder(out, overwrite, [model, site]) as staging:
+        outcome = simulate(sites, given.plan.for_validating(sites), staging, given=given)
+        outcome.save(staging)
     print_summary(outcome.results)
     typer.echo(f"Report: {out / 'report.html'}")
 

@@ -9,6 +9,7 @@ from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.folds import make_folds
+from oncofusion.models.folder import ReleasedModel
 from oncofusion.plan import Plan
 from oncofusion.spec import MOST_SITES, StudySpec
 from oncofusion_server.app import server_app
@@ -43,6 +44,7 @@ def simulate(
     out: Path,
     watch: Watcher = lambda stage, done=0, rounds=0: None,
     tap: Callable[[str, Courier], Courier] = lambda site, courier: courier,
+    given: ReleasedModel | None = None,
 ) -> Outcome:
     """Each site's private files go to `out/sites`. `tap` can observe a site's wire."""
     make_folds(plan, sites)  # a plan that does not fit the sites fails before any file is read
@@ -54,7 +56,7 @@ def simulate(
         spec = StudySpec(id="simulation", plan=plan, sites=keys)
 
         def conduct(grid: Grid, _: Context) -> None:
-            outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic))
+            outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic, given))
 
         grid = InProcessGrid({nodes[site]: tap(site, hosted[site].courier) for site in sites})
         server_app(conduct)(grid, empty_context())

@@ -14,6 +14,7 @@ from oncofusion_client.release.ledger import Ledger
 class SimulatedSite:
     pseudonym = None
     has_storage = False
+    device = "cpu"
 
     def __init__(self, name: str, cohort: Cohort, private: Path) -> None:
         private.mkdir(parents=True)
@@ -41,5 +42,5 @@ class SimulatedSite:
     def shelf(self, study: str) -> Shelf:
         return Shelf()
 
-    def predictions_file(self, study: str) -> Path:
-        return self._private / "predictions.csv"
+    def output_folder(self, study: str) -> Path:
+        return self._private

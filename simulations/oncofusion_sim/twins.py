@@ -23,11 +23,15 @@ from oncofusion_client.work.cores import core_count, core_pool, use_one_core
 from oncofusion_client.work.local_study import LocalStudy
 from oncofusion_server.results import Results, Twins
 from oncofusion_sim.direct import out_of_fold, pooled_rows, train_directly
+from oncofusion_sim.workers import without_main_script
 
 
 def with_twins(results: Results, sites: Mapping[str, Path], recipes: dict[str, Recipe]) -> Results:
     plan, context = results.plan, multiprocessing.get_context("forkserver")
-    with ProcessPoolExecutor(core_count(), context, initializer=use_one_core) as workers:
+    with (
+        without_main_script(),
+        ProcessPoolExecutor(core_count(), context, initializer=use_one_core) as workers,
+    ):
         found = dict(
             zip(
                 plan.models[::-1],

@@ -7,6 +7,7 @@ for long. Processes also keep every row out of the coordinator's memory.
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
@@ -14,6 +15,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 from flwr.clientapp import ClientApp
 
@@ -49,6 +51,7 @@ def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str,
         ]
         hosts = {site: workers[index % count] for index, site in enumerate(sites)}
         threads = max(1, core_count() // count)
+        stack.enter_context(without_main_script())
         loading = [
             hosts[site].submit(_load, site, folder.absolute(), private.absolute() / site, threads)
             for site, folder in sites.items()
@@ -57,6 +60,16 @@ def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str,
             site: Hosted(loaded.result(), partial(host.submit, partial(_deliver, site)))
             for (site, host), loaded in zip(hosts.items(), loading, strict=True)
         }
+
+
+@contextmanager
+def without_main_script() -> Iterator[None]:
+    """A new worker would otherwise run the user's script again, unless it has a main guard."""
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
 
 
 def _follow_parent() -> None:

@@ -40,7 +40,7 @@ def test_predict_repeats_what_an_external_site_scored(sites, tmp_path):
         pd.read_csv(out / "sites" / hostile / "predictions.csv"),
         pd.read_csv(tmp_path / "new.csv"),
     )
-    assert "'unmeasured'" in done.stderr
+    assert "No call for 'unmeasured'" in done.stderr
     assert again[again.sample_id == "unmeasured"].probability.isna().all()
     again = again[again.sample_id != "unmeasured"].reset_index()
     pd.testing.assert_frame_equal(again[scored.columns], scored, check_dtype=False)

@@ -35,6 +35,19 @@ def test_a_deployed_study_matches_the_simulation(live, simulated):
     assert live.results("plain") == simulated
     assert "sums" in live.site("a", "audit").stdout
     assert (live.root / "a/studies/plain/predictions.csv").exists()
+    for name in (
+        "report.html",
+        "model/model.json",
+        "model/model.safetensors",
+        "model/model-card.md",
+    ):
+        assert (live.root / "b/studies/plain" / name).read_bytes() == (
+            live.root / "plain-out" / name
+        ).read_bytes()
+    live.study("start", "retest", "--model", live.root / "plain-out/model")
+    live.approve("retest")
+    assert live.results("retest")["models"]["oncofusion"]["meta"]["auroc"]["value"] > 0.8
+    assert rounds_done(live, "retest") == 0
     sockets = psutil.Process(live.processes["a"].pid).net_connections()
     assert {item.raddr and item.raddr.port for item in sockets} == {live.port}
 

@@ -1,19 +1,70 @@
 """What every model in the catalogue must do."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 
 from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models import model_names
-from oncofusion.models.batches import Table
 from oncofusion.models.build import build_model
+from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
+from oncofusion.plan import ABLATIONS
 from oncofusion_client.data.folder import read_cohort
+from oncofusion_sim.direct import train_directly
+
+pytestmark = pytest.mark.xdist_group("models")
+every_model = pytest.mark.parametrize(
+    "name", [*model_names(), *(f"oncofusion:{variant}" for variant in (*ABLATIONS, "only=protein"))]
+)
 
 
-@pytest.fixture(params=model_names())
+@every_model
+def test_scores_are_finite_useful_and_independent_of_other_samples(name, federation):
+    (model, weights), test = federation.trained(name), federation.test
+    scores = model.score(weights, test.inputs)
+    assert scores.logit.shape == (3, len(test.cancer))
+    assert roc_auc_score(test.cancer, scores.logit.mean(axis=0)) > 0.6
+    np.testing.assert_allclose(
+        model.score(weights, test.inputs[7:8]).logit, scores.logit[:, 7:8], atol=1e-5
+    )
+    assert not scores.origin[:, ~test.inputs.possible].any()
+    assert not scores.origin.any() or np.allclose(scores.origin.sum(axis=2), 1, atol=1e-5)
+    empty = replace(test.inputs[:2], scores=[part[:2] * np.nan for part in test.inputs.scores])
+    assert np.isfinite(model.score(weights, empty).logit).all()
+    assert model.accepts(weights) and not model.accepts(weights[:-1])
+
+
+@pytest.mark.parametrize("name", ["random_forest", "xgboost", "lightgbm"])
+def test_every_leaf_holds_a_group(name, federation):
+    model, rows = federation.trained(name)[0], federation.sites[3]
+    site = model.learner(rows)
+    nodes = model.nodes(site.update(np.zeros(1, "f4"), {}, 0, np.random.default_rng(0)).trees)
+    roots = [*np.flatnonzero(nodes[:, MEMBER] >= 0), len(nodes)]
+    for start, end in pairwise(roots):
+        tree = np.column_stack([nodes[start:end, :VALUES], np.arange(end - start)])
+        member = int(tree[0, MEMBER])
+        leaves = leaf_sums(tree, site.bins[site.of_member[member]], 3)[member, :, 0]
+        sizes = np.unique(leaves, return_counts=True)[1]
+        assert len(sizes) == (tree[:, MARKER] < 0).sum() > 1 and sizes.min() >= 5
+
+
+@pytest.mark.parametrize("name", ["cdai", "stacking"])
+def test_a_program_goes_on_after_a_restart_in_any_round(name, federation):
+    (model, weights), rng = federation.trained(name), np.random.default_rng(0)
+
+    class Forgetful:
+        def __getattr__(self, key):
+            model._live = None
+            return getattr(model, key)
+
+    np.testing.assert_array_equal(train_directly(Forgetful(), federation.sites, rng), weights)
+
+
+@pytest.fixture(params=["oncofusion", "logistic"])
 def trained(request, baseline, consortium):
     released = baseline.model
     cohort = read_cohort(consortium / "synthetic-a")
@@ -42,12 +93,6 @@ def test_an_absent_modality_has_no_influence(trained):
     np.testing.assert_array_equal(after.origin, before.origin)
 
 
-def test_a_sample_is_scored_alone(trained):
-    model, weights, inputs, _ = trained
-    together = model.score(weights, inputs).logit[:, 7:8]
-    np.testing.assert_allclose(model.score(weights, inputs[7:8]).logit, together, atol=1e-4)
-
-
 def test_origins_that_sex_rules_out_get_no_probability(trained):
     model, weights, inputs, cohort = trained
     origin = model.score(weights, inputs).origin
@@ -61,7 +106,7 @@ def test_the_stacked_gradient_matches_autograd(trained):
     model, weights, inputs, cohort = trained
     model = model.network
     rows = np.arange(16 * model.members).reshape(model.members, 16)
-    batch = Table(model.recipe, inputs, model.encode(inputs)).for_scoring(rows)
+    batch = model.table(inputs).for_scoring(rows)
     targets = torch.tensor(cohort.cancer[rows], dtype=torch.float32), torch.zeros(rows.shape).long()
     flat = torch.tensor(weights, requires_grad=True)
     model.losses(model.layers(flat), batch, *targets).sum().backward()

@@ -42,7 +42,9 @@ def every_reply(cohort, released):
     )
     size = build_model("oncofusion", PLAN, recipe).network.size
     weights = dict.fromkeys(SPEC.trainings, np.random.default_rng(0).normal(0, 0.1, size))
-    line = Calibration(slope=1, intercept=0, threshold_95=0, threshold_99=0.5, threshold_youden=0)
+    line = Calibration(
+        slope=1, intercept=0, threshold_95=0, threshold_99=0.5, threshold_youden=0, prevalence=0.5
+    )
     held = {name: Predictor(weights=weights[name], calibration=line) for name in list(weights)[:2]}
     site = NoisedSummaries(SPEC, "a", cohort, CORES)
     site.describe()

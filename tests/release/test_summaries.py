@@ -1,3 +1,4 @@
+from collections import defaultdict
 from itertools import product
 
 import numpy as np
@@ -7,17 +8,20 @@ from hypothesis import strategies as st
 
 from helpers import quick_plan
 from oncofusion.features.contrast import ClassSums
+from oncofusion.features.measurements import Measurements
 from oncofusion.messages.replies import Census, ClassScores, OutOfFold
 from oncofusion.messages.requests import Draft
+from oncofusion.models.predictor import Predictions
 from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution, Histogram
 from oncofusion.stats.roc import area_under_roc
+from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch
 from oncofusion_client.release.groups import named_levels, partition
-from oncofusion_client.release.scores import histogram
+from oncofusion_client.release.scores import _tallies, histogram
 from oncofusion_client.work.patients import Patients
 
 K = 5
@@ -120,3 +124,40 @@ def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, conso
     count = sums.modalities["protein"].count
     assert count.any()
     assert not ((count > 0) & (count < K)).any()
+
+
+@given(st.integers(12, 90), st.integers(0, 2**32))
+def test_no_released_group_or_difference_of_two_is_small(count, seed):
+    rng, ids = np.random.default_rng(seed), np.arange(count).astype(str).astype(object)
+
+    def levels(*names):
+        return rng.choice(np.array(names, object), count, p=rng.dirichlet(np.full(len(names), 0.6)))
+
+    cancer = (rng.random(count) < rng.uniform(0.1, 0.9)) * 1
+    types, stages = (
+        np.where(cancer, levels("", *names), "") for names in ("ABC", ("I", "II", "III"))
+    )
+    measured = Measurements({}, levels("", "female", "male"), rng.normal(60, 9, count))
+    cohort = Cohort(
+        ids, ids, np.arange(count), cancer, types, stages, {"ward": levels("", "x", "y")}, measured
+    )
+    subgroups = ["sex", "age", "ward"]
+    patients = Patients(
+        cohort,
+        StudySpec(id="s", plan=quick_plan(evaluation={"subgroups": subgroups}), sites={"a": ""}),
+        "a",
+    )
+
+    # Calling one patient at a time shows who is in each released group.
+    members = defaultdict(lambda: np.zeros(count, bool))
+    for row in range(count):
+        calls = np.arange(count) == row
+        scored = Predictions(
+            np.zeros(count, "f4"), calls, calls, calls, np.full((count, 2), "", object)
+        )
+        for metric, tally in _tallies(scored, patients, subgroups).items():
+            if metric.startswith(("sensitivity_99", "specificity_99")):
+                members[metric][row] = 0 < tally.y < tally.n
+    for first, second in product(members.values(), repeat=2):
+        assert first.sum() >= K
+        assert not 0 < (first ^ second).sum() < K

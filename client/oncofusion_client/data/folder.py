@@ -15,7 +15,7 @@ from oncofusion.features.origins import origin_key
 from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import Block, Reading, join
-from oncofusion_client.data.layout import AssaySource, read_layout
+from oncofusion_client.data.layout import AssaySource, Layout, read_layout
 from oncofusion_client.data.report import Report
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
 
@@ -58,9 +58,10 @@ def read_cohort(
     labelled: bool = True,
     modalities: Collection[str] | None = None,
     report: Report | None = None,
+    layout: Layout | None = None,
 ) -> Cohort:
     """Read every modality, or only those named. Notes go to `report`, or else to the log."""
-    own, layout = report or Report(), read_layout(folder)
+    own, layout = report or Report(), layout or read_layout(folder)
     if labelled and not layout.samples:
         raise OncoFusionError(
             f"{folder}: samples.csv is missing. For another layout, run `oncofusion site draft`."

@@ -14,6 +14,7 @@ from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import Decision, SeenNames, SiteHome
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
+from oncofusion_client.work.cores import chosen_device
 
 _MOST_WAITING = 50
 _NOT_APPROVED = {"declined": Reason.DECLINED, "withdrawn": Reason.WITHDRAWN}
@@ -25,7 +26,7 @@ class Hospital:
     def __init__(self, home: SiteHome) -> None:
         self._home, self._data = home, LiveData(home)
         self.name, self.identity, self.audit = home.settings().name, home.identity(), home.audit
-        self.ledger = home.ledger
+        self.ledger, self.device = home.ledger, chosen_device(home.settings().device)
         home.check_ledger()
 
     @property
@@ -94,8 +95,8 @@ class Hospital:
     def shelf(self, study: str) -> Shelf:
         return Shelf(self._home.study_folder(study))
 
-    def predictions_file(self, study: str) -> Path:
-        return self._home.study_folder(study) / "predictions.csv"
+    def output_folder(self, study: str) -> Path:
+        return self._home.study_folder(study)
 
     def _data_differ(self, decision: Decision) -> bool:
         return decision.data_digest != self._data.current().digest

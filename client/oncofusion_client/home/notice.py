@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from oncofusion.errors import some
-from oncofusion.models import GROW_TREES
+from oncofusion.models import GROW_TREES, add_ons
 from oncofusion.plan import Plan
 from oncofusion.privacy.words import guarantee
 from oncofusion.security.identity import fingerprint
@@ -67,9 +67,14 @@ def _plan(spec: StudySpec, site: str, loaded: Loaded) -> Iterator[str]:
         yield f"It only describes your {patients:,} patients. Nothing is trained or scored."
         return
     yield (
-        f"It trains {json.dumps(plan.models)}, the networks for up to {plan.training.rounds} "
-        f"rounds."
+        f"It {'tests' if plan.validation == 'external' else 'trains'} {json.dumps(plan.models)}, "
+        f"the networks for up to {plan.training.rounds} rounds."
     )
+    if extra := add_ons(plan.models, plan.training.aggregation):
+        yield (
+            f"It uses {some(extra)} from another package installed here. Such code decides what "
+            f"it releases."
+        )
     if site in plan.external_sites:
         yield f"Your {patients:,} patients never train a model. They test the finished one, once."
     elif plan.validation == "cross-validation":

@@ -3,6 +3,7 @@
 import tomli_w
 from pydantic import Field
 
+from oncofusion.models import add_ons
 from oncofusion.plan import Inclusion
 from oncofusion.settings import Settings
 from oncofusion.spec import NAME, StudySpec
@@ -10,6 +11,9 @@ from oncofusion.spec import NAME, StudySpec
 _OPTIONS = """
 # The report and the model call this site by a pseudonym, if it has one.
 # pseudonym = "site-a"
+
+# Where networks train: "auto" takes a GPU if there is one, or "cpu", or "cuda:1".
+device = "auto"
 
 # A plan that would describe smaller groups of patients is refused.
 minimum_group_size = 5
@@ -43,6 +47,7 @@ class StandingApproval(Settings):
             and set(spec.plan.models) <= set(self.models)
             # Differences between rules or groupings could isolate a few patients.
             and (spec.plan.inclusion, spec.plan.evaluation.subgroups) == (Inclusion(), [])
+            and set(add_ons(spec.plan.models, spec.plan.training.aggregation)) <= set(self.models)
             and spec.plan.training.rounds <= self.max_rounds
             and fewest >= self.min_sites_per_sum
             and approved_before < self.max_studies
@@ -60,6 +65,7 @@ class SiteSettings(Settings):
     data: str
     pseudonym: str | None = Field(None, pattern=NAME)
     minimum_group_size: int = Field(5, ge=3)
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     privacy: PrivacyPolicy | None = None
     standing_approval: StandingApproval | None = None
 

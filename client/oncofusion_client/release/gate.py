@@ -4,6 +4,8 @@ import hashlib
 import logging
 from concurrent.futures import Executor
 
+from pydantic import ValidationError
+
 from oncofusion.errors import OncoFusionError
 from oncofusion.messages import requests
 from oncofusion.messages.replies import Consent, Reason, Refusal
@@ -97,8 +99,9 @@ def _read(content: bytes) -> Envelope:
         return read_envelope(content)
     except ProtocolMismatchError as error:
         raise RefusedError(Reason.PROTOCOL, str(error)) from None
-    except ValueError:
-        raise RefusedError(Reason.MALFORMED, "The request is malformed or too large.") from None
+    except ValueError as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+        raise RefusedError(Reason.MALFORMED, f"The request is malformed: {cause!r:.400}") from None
 
 
 def _refusal(reason: Reason) -> Release:

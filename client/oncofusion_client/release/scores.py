@@ -60,6 +60,26 @@ def performance(
     predictions: Predictions, patients: Patients, subgroups: list[str], rng: np.random.Generator
 ) -> Performance:
     cancers, controls = _reported_classes(patients)
+    types, guessed = patients.blocks["type"], predictions.origins[:, 0]
+    guesses = {
+        level: Counter(guessed[types == level])
+        for level in named_levels(types)
+        if (guessed != "").any()
+    }
+    logit, both = predictions.logit, cancers.any() and controls.any()
+    return Performance(
+        scores=class_scores(logit, patients, np.ones(len(logit), bool)),
+        auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
+        auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
+        tallies=_tallies(predictions, patients, subgroups),
+        guesses=guesses,
+    )
+
+
+def _tallies(
+    predictions: Predictions, patients: Patients, subgroups: list[str]
+) -> dict[str, Tally]:
+    cancers, controls = _reported_classes(patients)
     outcomes = {"brier": ((predictions.probability - patients.cancer) ** 2, patients.reported)}
     for threshold in ("95", "99", "youden"):
         calls = getattr(predictions, f"call_{threshold}")
@@ -67,16 +87,12 @@ def performance(
             (calls, cancers),
             (~calls, controls),
         )
-    guesses, calls = {}, predictions.call_99
+    calls = predictions.call_99
     if (predictions.origins != "").any():
         folded = np.vectorize(origin_key, [object])
         right = folded(predictions.origins) == folded(patients.cancer_type)[:, None]
         outcomes["origin_top1"] = (right[:, 0], patients.typed)
         outcomes["origin_top2"] = (right.any(axis=1), patients.typed)
-        types = patients.blocks["type"]
-        guesses = {
-            level: Counter(predictions.origins[types == level, 0]) for level in named_levels(types)
-        }
     for attribute in ("stage", "type", *subgroups):
         blocks = patients.blocks[attribute]
         for level in named_levels(blocks):
@@ -97,14 +113,7 @@ def performance(
     }
     # The exact sum of squares, beside the sum, would give away the worst patient's score.
     tallies["brier"] = tallies["brier"].with_rounded_variance()
-    logit, both = predictions.logit, cancers.any() and controls.any()
-    return Performance(
-        scores=class_scores(logit, patients, np.ones(len(logit), bool)),
-        auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
-        auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
-        tallies=tallies,
-        guesses=guesses,
-    )
+    return tallies
 
 
 def comparison(

@@ -14,6 +14,7 @@ from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.security.secure_sum import MaskKey, Masks, new_secret, public_part
 from oncofusion.spec import StudySpec
+from oncofusion.storage import write_atomically
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.site import Site
 from oncofusion_client.release.summaries import GroupSummaries, NoisedSummaries
@@ -67,6 +68,13 @@ class Session:
         return self._journal.step == self._steps[-1]
 
     def answer(self, request: requests.Request, digest: str) -> Release:
+        if isinstance(request, requests.Deliver):
+            require_in_plan(self.finished, "Results come only at the end of a study.")
+            for name, content in request.files.items():
+                path = self._site.output_folder(self.spec.id) / name
+                path.parent.mkdir(exist_ok=True)
+                write_atomically(path, content)
+            return Release("ready", to_bytes(replies.Ready()), {})
         repeat = digest == self._journal.request_digest
         if not repeat:
             self._advance(request, digest)
@@ -161,7 +169,9 @@ class Session:
             case requests.Evaluate():
                 summaries.study.predict(request)
                 self._shelf.put(request.kind, request)
-                summaries.study.write_predictions(self._site.predictions_file(spec.id))
+                summaries.study.write_predictions(
+                    self._site.output_folder(spec.id) / "predictions.csv"
+                )
                 return summaries.evaluation(request)
             case requests.Place() if isinstance(summaries, GroupSummaries):
                 return summaries.place(request)
@@ -170,6 +180,7 @@ class Session:
     @cached_property
     def _summaries(self) -> GroupSummaries | NoisedSummaries:
         summaries = self._regime(self.spec, self._site.name, self._site.cohort(), self._cores)
+        summaries.study.device = self._site.device
         done = self._steps[: self._steps.index(self._journal.step) + 1]
         if "prepare" in done and (prepare := self._shelf.get("prepare", requests.Prepare)):
             summaries.study.prepare(prepare)

@@ -20,6 +20,7 @@ class Site(Protocol):
     audit: AuditLog
     ledger: Ledger
     has_storage: bool
+    device: str
 
     @property
     def pseudonym(self) -> str | None: ...
@@ -40,4 +41,4 @@ class Site(Protocol):
 
     def shelf(self, study: str) -> Shelf: ...
 
-    def predictions_file(self, study: str) -> Path: ...
+    def output_folder(self, study: str) -> Path: ...

@@ -54,7 +54,7 @@ class GroupSummaries:
         self._patients = Patients(cohort, spec, site)
         self.study = LocalStudy(spec, site, cohort, self._patients, cores)
 
-    def describe(self) -> Reply:
+    def describe(self) -> replies.Description:
         study = self.study
         return describe(
             study.cohort, self._patients, study.spec.plan, self._constant, self._excluded

@@ -37,6 +37,7 @@ class LocalStudy:
         folds = spec.folds.values()
         self.trained = {fold.name for fold in folds if site in fold.training_sites}
         self.tested = {fold.name for fold in folds if site in fold.test_sites}
+        self.device = "cpu"
         self.recipes: dict[str, Recipe] = {}
         self.predictions: dict[str, Predictions] = {}  # by model
         self._inputs: dict[str, Inputs] = {}
@@ -182,4 +183,5 @@ class LocalStudy:
             patients.index[rows],
             patients.inner_fold[rows],
             share,
+            self.device,
         )

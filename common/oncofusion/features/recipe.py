@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from scipy.special import expit, logit
 
+from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.measurements import ABOVE, BELOW, Assay, Measurements
 from oncofusion.features.names import Panel
 from oncofusion.features.origins import possible_origins
@@ -88,6 +89,7 @@ class Scaling(Record):
     unit: Floats
     centre: Floats
     scale: Floats
+    quartiles: Floats  # [markers, 2], in the markers' units
     knots: Floats  # [markers, bins + 1]: quantiles, as standard scores
     bin_means: Floats  # [markers, bins]: the mean of each piecewise-linear code in training
 
@@ -96,6 +98,7 @@ class Scaling(Record):
         count, bins = len(self.markers), self.bin_means.shape[-1]
         vectors = ("lower", "upper", "below", "above", "curve", "unit", "centre", "scale")
         require_shapes((count,), **{name: getattr(self, name) for name in vectors})
+        require_shapes((count, 2), quartiles=self.quartiles)
         require_shapes((count, bins + 1), knots=self.knots)
         require_shapes((count, bins), bin_means=self.bin_means)
         if (self.scale <= 0).any() or (self.unit <= 0).any():
@@ -105,6 +108,15 @@ class Scaling(Record):
     def subset(self, indices: Array) -> "Scaling":
         arrays = {name: value[indices] for name, value in self if isinstance(value, np.ndarray)}
         return Scaling(markers=[self.markers[index] for index in indices], ppm=self.ppm, **arrays)
+
+    def require_same_scale(self, quartiles: Array, place: str) -> None:
+        if names := [
+            self.markers[at] for at in np.flatnonzero(orders_apart(quartiles, self.quartiles))
+        ]:
+            raise OncoFusionError(
+                f"{place} {some(names, 10)} lies orders of magnitude from the model's training "
+                f"values. Is the unit another? A column can name it, as in 'CEA (ng/mL)'."
+            )
 
     def raw(self, scores: Array) -> Array:
         """Standard scores back in the markers' units."""

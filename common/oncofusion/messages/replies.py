@@ -177,7 +177,7 @@ class Reason(StrEnum):
     BUDGET = "its privacy budget does not cover this; its operator can say what is left"
     PEER_KEY = "another site's key is not the one that it pinned"
     DATA_CHANGED = "its data have changed since the study began"
-    MALFORMED = "the request was malformed or too large"
+    MALFORMED = "the request was malformed, too large, or named a model that is not installed there"
     PROTOCOL = "it speaks another protocol version: install the same OncoFusion release on both"
     OUTSIDE_PLAN = "the request lies outside the approved plan"
     DATA = "its data cannot be used; the site's own log has the cause"

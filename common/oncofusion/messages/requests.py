@@ -88,7 +88,19 @@ class Place(Record):
     pooled: dict[str, PooledScores]  # by model
 
 
+Delivered = Literal[
+    "report.html", "model/model.json", "model/model.safetensors", "model/model-card.md"
+]
+
+
+class Deliver(Record):
+    """Keep the study's report and model."""
+
+    kind: Literal["deliver"] = "deliver"
+    files: dict[Delivered, bytes]
+
+
 Request = Annotated[
-    Propose | Describe | Contrast | Prepare | Train | Calibrate | Evaluate | Place,
+    Propose | Describe | Contrast | Prepare | Train | Calibrate | Evaluate | Place | Deliver,
     Field(discriminator="kind"),
 ]

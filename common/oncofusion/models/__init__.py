@@ -24,3 +24,17 @@ def installed_models() -> dict[str, EntryPoint]:
 
 def model_names() -> list[str]:
     return sorted(installed_models())
+
+
+@cache
+def aggregation_rules() -> dict[str, EntryPoint]:
+    """Each maps the sites' mean change in weights, and its state, to a step and a new state."""
+    return {entry.name: entry for entry in entry_points(group="oncofusion.aggregation")}
+
+
+def add_ons(models: list[str], aggregation: str) -> list[str]:
+    """Those of a plan's parts that come from another package."""
+    installed = (installed_models()[name.partition(":")[0]] for name in models)
+    return [entry.name for entry in installed if entry.group] + [aggregation] * (
+        aggregation in aggregation_rules()
+    )

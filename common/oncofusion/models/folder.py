@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import ValidationError, model_validator
 
 from oncofusion.errors import OncoFusionError
@@ -14,9 +16,19 @@ from oncofusion.features.recipe import Recipe
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
+from oncofusion.privacy.words import guarantee
 from oncofusion.record import Array, Record
+from oncofusion.stats.estimates import Estimate
 
 FORMAT_VERSION = 1
+
+
+class Card(Record):
+    """What the study found, for the model card."""
+
+    findings: list[str] = []
+    doubts: list[str] = []
+    dilution: dict[str, Estimate] = {}  # AUROC by tumour fraction
 
 
 class ReleasedModel(Record):
@@ -24,6 +36,7 @@ class ReleasedModel(Record):
     recipe: Recipe
     predictors: dict[str, Predictor]
     synthetic: bool
+    card: Card = Card()
 
     @model_validator(mode="after")
     def _weights_fit(self) -> Self:
@@ -53,6 +66,20 @@ def save_model(model: ReleasedModel, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.safetensors").write_bytes(content)
     (folder / "model.json").write_text(json.dumps(document, indent=1), encoding="utf-8")
+    (folder / "model-card.md").write_text(_card_text(model), encoding="utf-8")
+
+
+def _card_text(model: ReleasedModel) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__, "."), undefined=StrictUndefined, trim_blocks=True
+    )
+    templates.filters["plain"] = lambda text: re.sub(
+        r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(text.split())
+    )
+    privacy = model.plan.privacy
+    return templates.get_template("model-card.md.jinja").render(
+        model=model, guarantee=privacy and guarantee(privacy.epsilon, privacy.delta)
+    )
 
 
 def load_model(folder: Path) -> ReleasedModel:

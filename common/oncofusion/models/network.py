@@ -9,14 +9,14 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models.batches import Batch, Table
+from oncofusion.models.batches import Batch, Table, scoring_batch
 from oncofusion.models.layers import Dense, Layers, Use, buffer_size
 from oncofusion.models.protocol import Scores, TrainingRows
 from oncofusion.plan import Plan
 from oncofusion.record import Array
 
 EXCLUDED = -1e4  # added to a score, this makes its softmax weight exactly zero
-_SCORING_ROWS = 1024
+_SCORING_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Outputs:
     logit: Tensor  # [members, samples]
     origin: Tensor  # [members, origins, samples]
     modality_logit: Tensor | None = None  # [members, modalities, samples]: auxiliary heads
+    fusion: Tensor | None = None  # likewise
 
 
 class Network(ABC):
@@ -51,8 +52,8 @@ class Network(ABC):
     @abstractmethod
     def forward(self, layers: Layers, batch: Batch) -> Outputs: ...
 
-    def table(self, inputs: Inputs) -> Table:
-        return Table(self.recipe, inputs, self.encode(inputs))
+    def table(self, inputs: Inputs, device: str = "cpu") -> Table:
+        return Table(self.recipe, inputs, self.encode(inputs), device)
 
     def layers(self, flat: Tensor) -> Layers:
         return Layers(self.shapes, self.members, flat)
@@ -89,7 +90,7 @@ class Network(ABC):
         cancer = known.cancer[rows]
         batch = table.for_training(rows, cancer, self.dropout, rng)
         layers.tape = []
-        targets = torch.from_numpy(cancer.astype(np.float32)), torch.from_numpy(known.origin[rows])
+        targets = table.tensor(cancer.astype(np.float32)), table.tensor(known.origin[rows])
         return layers.backward((self.losses(layers, batch, *targets) * weight).sum())
 
 
@@ -107,16 +108,18 @@ class NetworkModel:
 
     def score(self, weights: Array, inputs: Inputs) -> Scores:
         network = self.network
-        layers = network.layers(torch.tensor(weights))
+        # In single precision, a sample's last digits would depend on its place in the batch.
+        layers = network.layers(torch.tensor(weights, dtype=torch.float64))
         logit = np.empty((network.members, len(inputs)), np.float32)
         origin = np.empty((*logit.shape, len(network.recipe.origins)), np.float32)
+        fusion = np.full((*logit.shape, len(inputs.scores)), np.nan, np.float32)
         for start in range(0, len(inputs), _SCORING_ROWS):
             span = slice(start, start + _SCORING_ROWS)
-            part = inputs[span]
-            rows = np.tile(np.arange(len(part)), (network.members, 1))
-            batch = network.table(part).for_scoring(rows)
+            batch = scoring_batch(network.recipe, inputs[span], network.encode(inputs[span]))
             outputs = network.forward(layers, batch)
             chances = torch.where(batch.possible, outputs.origin, EXCLUDED).softmax(dim=1)
             logit[:, span] = outputs.logit.numpy()
             origin[:, span] = (chances * batch.possible).mT.numpy()
-        return Scores(logit, origin)
+            if outputs.fusion is not None:
+                fusion[:, span] = outputs.fusion.mT.numpy()
+        return Scores(logit, origin, fusion)

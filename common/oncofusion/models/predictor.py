@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from oncofusion.features.recipe import Inputs
-from oncofusion.models.protocol import Model
+from oncofusion.models.protocol import Model, Scores
 from oncofusion.record import Array, Floats, Record
 from oncofusion.stats.calibration import Calibration
 
@@ -38,7 +38,9 @@ class Predictor(Record):
     calibration: Calibration
 
     def predict(self, model: Model, origins: list[str], inputs: Inputs) -> Predictions:
-        scores = model.score(self.weights, inputs)
+        return self.judge(model.score(self.weights, inputs), origins)
+
+    def judge(self, scores: Scores, origins: list[str]) -> Predictions:
         raw, calibration = scores.logit.mean(axis=0), self.calibration
         # Two spare columns of no probability stand in when fewer than two origins are possible.
         chances = np.pad(scores.origin.mean(axis=0), ((0, 0), (0, 2)))

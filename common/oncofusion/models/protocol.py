@@ -25,6 +25,7 @@ class TrainingRows:
     patient: Array
     inner_fold: Array  # the ensemble member that never trains on this sample
     share: float  # this site's, of the fold's patients
+    device: str = "cpu"
 
     def sampler(self) -> "PatientSampler":
         return PatientSampler(self.patient, self.inner_fold)
@@ -73,6 +74,7 @@ class Scores:
 
     logit: Array  # [members, samples]
     origin: Array  # [members, samples, origins]: probabilities given cancer
+    fusion: Array | None = None  # [members, samples, modalities]: the weight that each was given
 
     @classmethod
     def of(cls, logit: Array, origin_logits: Array | None, inputs: Inputs) -> "Scores":

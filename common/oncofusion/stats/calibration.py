@@ -17,6 +17,7 @@ class Calibration(Record):
     threshold_95: float  # on the raw score; a call is a score above it
     threshold_99: float
     threshold_youden: float
+    prevalence: float = Field(gt=0, lt=1)  # that the probabilities assume
 
     def apply(self, raw: Array) -> Array:
         return (self.slope * raw + self.intercept).astype(np.float32)
@@ -27,15 +28,16 @@ def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
     return Calibration(
         slope=slope,
         intercept=intercept,
-        threshold_95=_threshold(controls, 0.95),
-        threshold_99=_threshold(controls, 0.99),
+        prevalence=cancers.total / (cancers.total + controls.total),
+        threshold_95=threshold_for(controls, 0.95),
+        threshold_99=threshold_for(controls, 0.99),
         threshold_youden=controls.points[
             np.argmax(cancers.share_above(controls.points) - controls.share_above(controls.points))
         ],
     )
 
 
-def _threshold(controls: Distribution, specificity: float) -> float:
+def threshold_for(controls: Distribution, specificity: float) -> float:
     """A new control falls below the score of rank p (n + 1) with probability p."""
     rank = specificity * (controls.total + 1)
     return float(controls.quantile((rank - 0.5) / controls.total))

@@ -44,7 +44,7 @@ class Study:
         self.home, self.name = home, checked_name(name)
         self.folder = home.folder / "studies" / name
         self.order_file, self.status_file = self.folder / "order.json", self.folder / "status.json"
-        self.results = self.folder / "results"
+        self.results, self.given_model = self.folder / "results", self.folder / "model"
         self.running = FileLock(self.folder / ".running.lock")
 
     @classmethod
@@ -75,11 +75,14 @@ class Study:
         for folder in set(self.folder.glob("attempt-*")) - {keep}:
             shutil.rmtree(folder)
 
-    def start(self, plan: Plan, sites: list[str]) -> None:
+    def start(self, plan: Plan, sites: list[str], model: Path | None = None) -> None:
         with self.home.lock:
             if self.name.lower() in (study.name.lower() for study in Study.all(self.home)):
                 raise OncoFusionError(f"The name {self.name!r} is taken by an earlier study.")
-            self._place(Order(spec=self._spec(plan, sites, 0)), "started")
+            spec = self._spec(plan, sites, 0)
+            if model:
+                shutil.copytree(model, self.given_model, dirs_exist_ok=True)
+            self._place(Order(spec=spec), "started")
 
     def stop(self) -> None:
         self._amend("stopped", wanted="stopped")

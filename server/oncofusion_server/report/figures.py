@@ -137,7 +137,7 @@ def calibration_and_training(models: Mapping[str, ModelResults]) -> bytes:
     right.set(
         title=f"Training of {name}, a line per fold", xlabel="Round", ylabel="Out-of-fold loss"
     )
-    right.set_visible(bool(first.trainings[0].losses))
+    right.set_visible(any(training.losses for training in first.trainings))
     return _svg(figure, left)
 
 

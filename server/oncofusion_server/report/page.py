@@ -82,7 +82,7 @@ def _sections(results: Results, genes: Mapping[str, str]) -> Iterator[Section]:
 
 
 def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section]:
-    plan, new_site = results.plan, results.plan.validation == "leave-one-site-out"
+    plan, new_site = results.plan, results.plan.validation != "cross-validation"
     models = {name: results.models[name] for name in plan.models}
     ablations = {name: model for name, model in results.models.items() if name not in models}
     name, first = next(iter(models.items()))

@@ -27,6 +27,11 @@ def headline(results: Results) -> str:
             f"On held-out patients of the sites that it trained on, {name} has a pooled AUROC of "
             f"{interval(pooled)}. Cross-validation does not show how it does at a new site."
         )
+    if meta is None and results.plan.validation == "external":
+        return (
+            f"On these patients, {name} has an AUROC of {interval(pooled)}. That is an external "
+            f"validation only if none of them trained it."
+        )
     if meta is None:
         return (
             "Fewer than two sites report both cancers and controls, so this study cannot say how "

@@ -47,6 +47,7 @@ class Agreement:
     recipes: dict[str, Recipe]  # by fold
     confounding: dict[str, float]
     coverage: dict[str, dict[str, Coverage]] = field(default_factory=dict)
+    sites: dict[str, Description] = field(default_factory=dict)
 
 
 def agree_recipes(
@@ -54,13 +55,15 @@ def agree_recipes(
 ) -> Agreement:
     spec, sites = consortium.spec, describe_sites(consortium, consents, findings)
     plan, folds = spec.plan, spec.folds
-    confounding = measure_confounding([sites[name] for name in folds[FINAL].training_sites])
-    described = Agreement(
-        {name: site.census for name, site in sites.items()}, {}, confounding, coverage(sites)
+    confounding = measure_confounding(
+        [sites[name] for name in folds[FINAL].training_sites or sites]
     )
-    if plan.describe_only:
+    described = Agreement(
+        {name: site.census for name, site in sites.items()}, {}, confounding, coverage(sites), sites
+    )
+    if plan.describe_only or plan.validation == "external":
         return described
-    evidence = {name: _evidence(plan, fold, sites) for name, fold in folds.items()}
+    evidence = {name: evidence_of(plan, fold, sites) for name, fold in folds.items()}
     drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
     sums = {name: ClassSums(plan, draft.scalings) for name, draft in drafts.items()}
     totals, _ = consortium.add(
@@ -104,7 +107,7 @@ def adopt(
     consortium.ask(requests, Ready)
 
 
-def _evidence(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
+def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
     training = [sites[site] for site in fold.training_sites]
     parts = [part for part in range(part_count(plan)) if part != fold.held_part]
     origins = {origin_key(name): name for site in reversed(training) for name in site.origins}

@@ -7,11 +7,12 @@ import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.names import Panel
-from oncofusion.features.recipe import orders_apart
+from oncofusion.features.recipe import Recipe, orders_apart
 from oncofusion.folds import part_count
 from oncofusion.messages.replies import AssaySummary, Consent, Description, NoisedDescription
 from oncofusion.messages.requests import Describe
 from oncofusion.plan import Plan
+from oncofusion.record import Array
 from oncofusion.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
@@ -71,7 +72,9 @@ def _fits(plan: Plan, name: str, site: Description) -> bool:
 def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
     for fold in spec.folds.values():
         for label in ("cancers", "controls"):
-            if not any(getattr(sites[site].census, label) for site in fold.training_sites):
+            if fold.training_sites and not any(
+                getattr(sites[site].census, label) for site in fold.training_sites
+            ):
                 advice = ' Try validation = "cross-validation".' if fold.held_part is None else ""
                 raise OncoFusionError(
                     f"In the fold {fold.name!r}, no training site has "
@@ -134,12 +137,7 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
         quartiles = np.full((len(assays), len(panel.names), 2), np.nan, np.float32)
         for own, assay in zip(quartiles, assays.values(), strict=True):
             rows, factors = panel.locate(assay.markers)
-            points = Points.pool(
-                [(np.arange(len(rows)), part) for part in assay.sketches], len(rows)
-            )
-            found = points.quantiles(np.tile([0.25, 0.75], (len(rows), 1)))
-            telling = (points.total > 0) & (found[:, 1] > assay.lower + 1e-5 * np.abs(found[:, 1]))
-            own[rows[telling]] = (found / factors[:, None])[telling]
+            own[rows] = _quartiles(assay) / factors[:, None]
         # The middle site stands for the others. Of two sites, the higher is named.
         middle = (np.count_nonzero(~np.isnan(quartiles), axis=0, keepdims=True) - 1).clip(0) // 2
         typical = np.take_along_axis(np.sort(quartiles, axis=0), middle, axis=0)[0]
@@ -155,3 +153,22 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
                     'If the difference is real, add acknowledge = ["different_scales"] to the plan.'
                 )
             findings.add("different_scales", modality, markers, [site])
+
+
+def require_same_scales(site: str, description: Description, recipe: Recipe) -> None:
+    for name, modality in recipe.modalities.items():
+        if (assay := description.assays.get(name)) and name != "mutation":
+            rows, factors = Panel(assay.markers).locate(
+                modality.scaling.markers, modality.scaling.ppm
+            )
+            own = np.where(rows[:, None] < 0, np.nan, _quartiles(assay)[rows] * factors[:, None])
+            modality.scaling.require_same_scale(own, f"At {site!r}, {name}")
+
+
+def _quartiles(assay: AssaySummary) -> Array:
+    """[markers, 2], and NaN where the values are too few, or all at a limit."""
+    count = len(assay.markers)
+    points = Points.pool([(np.arange(count), part) for part in assay.sketches], count)
+    found = points.quantiles(np.tile([0.25, 0.75], (count, 1)))
+    telling = (points.total > 0) & (found[:, 1] > assay.lower + 1e-5 * np.abs(found[:, 1]))
+    return np.where(telling[:, None], found, np.nan)

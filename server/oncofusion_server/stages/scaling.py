@@ -86,6 +86,7 @@ def agree_scaling(
             unit=unit[kept],
             centre=centre[kept],
             scale=scale[kept],
+            quartiles=raw[kept].quantiles(np.tile([0.25, 0.75], (len(kept), 1))),
             knots=knots,
             bin_means=bin_means,
         )
@@ -109,6 +110,7 @@ def covariate_scaling(names: list[str]) -> Scaling:
         unit=ones,
         centre=centre,
         scale=scale,
+        quartiles=np.column_stack([centre - scale, centre + scale]),
         knots=np.zeros((len(markers), 1)),
         bin_means=np.zeros((len(markers), 0)),
     )

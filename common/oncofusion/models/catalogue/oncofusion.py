@@ -89,7 +89,7 @@ class OncoFusion(Network):
         weights = (_per_token(layers, "score", tokens)[:, 0] + prior).softmax(dim=1) * present
         fused = (tokens * weights[:, None]).sum(dim=2)
         outputs = layers("heads", silu(fused)) + linear
-        return Outputs(outputs[:, 0], outputs[:, 1:], modality_logit)
+        return Outputs(outputs[:, 0], outputs[:, 1:], modality_logit, weights)
 
     def _encode_modalities(self, layers: Layers, batch: Batch) -> tuple[Tensor, Tensor]:
         """Tokens [E, D, M, B], and the linear path's outputs."""

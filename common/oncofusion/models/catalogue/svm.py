@@ -34,7 +34,8 @@ class Svm(LinearSvm):
         return {"linear": Dense(2 * _FREQUENCIES, 1 + len(self.recipe.origins), gain=0)}
 
     def forward(self, layers: Layers, batch: Batch) -> Outputs:
-        angles = self._frequencies @ torch.cat([codes.mT for codes in batch.codes], dim=2).mT
+        scores = torch.cat([codes.mT for codes in batch.codes], dim=2).mT
+        angles = self._frequencies.to(scores) @ scores
         outputs = layers("linear", torch.cat([angles.sin(), angles.cos()], dim=1))
         return Outputs(outputs[:, 0], outputs[:, 1:])
 

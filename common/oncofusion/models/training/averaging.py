@@ -7,12 +7,15 @@ class then follows the shared objective, and not its own.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from oncofusion.models import aggregation_rules
+from oncofusion.models.combinations import as_part, part_of
 from oncofusion.models.layers import Layers, initial_weights
 from oncofusion.models.network import NetworkModel
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
@@ -55,9 +58,19 @@ class Averaged(NetworkModel):
             total[:-1].copy(),
             total[-1],
         )
+        kept: State = {}
+        if rule := aggregation_rules().get(self.network.plan.training.aggregation):
+            following[: len(sent)], kept = rule.load()(
+                following[: len(sent)].copy(), part_of(state, "rule")
+            )
         following[: len(sent)] += sent
         best = sent if loss < state["losses"].min(initial=np.inf) else state["best"]
-        return {"broadcast": following, "best": best, "losses": np.append(state["losses"], loss)}
+        return {
+            "broadcast": following,
+            "best": best,
+            "losses": np.append(state["losses"], loss),
+            **as_part(kept, "rule"),
+        }
 
     def weights(self, state: State) -> Array:
         return state["best"]
@@ -66,7 +79,7 @@ class Averaged(NetworkModel):
 class LocalSteps:
     def __init__(self, model: Averaged, rows: TrainingRows) -> None:
         self._model, self._network, self._rows = model, model.network, rows
-        self._table = self._network.table(rows.inputs)
+        self._table = self._network.table(rows.inputs, rows.device)
         self._sampler = rows.sampler()
         self._patients = [
             self._sampler.patients_of(member) for member in range(self._network.members)
@@ -79,19 +92,20 @@ class LocalSteps:
         require_shapes((self._model.broadcast_size,), broadcast=broadcast)
         network, corrects_drift = self._network, self._model.corrects_drift
         size, steps = network.size, network.plan.training.local_steps
-        received = torch.tensor(broadcast)
+        received = torch.tensor(broadcast, device=self._rows.device)
+        zeros = partial(received.new_zeros, size)
         layers, gradient = (
             network.layers(received[:size].clone()),
-            network.layers(torch.zeros(size)),
+            network.layers(zeros()),
         )
         momentum, variance, drift = (
-            torch.tensor(memory[name]) if memory else torch.zeros(size)
+            received.new_tensor(memory[name]) if memory else zeros()
             for name in ("momentum", "variance", "drift")
         )
         correction = received[size:] - drift if corrects_drift else None
         loss = self._out_of_fold_loss(layers)
         drift.zero_()
-        count = torch.tensor(float(round_index * steps))
+        count = received.new_tensor(float(round_index * steps))
         for step, rows in enumerate(self._draw_rows(steps, rng), start=round_index * steps):
             uses = network.backward(layers, self._table, self._rows, rows, rng, 1 / rows.shape[1])
             gradient.store_gradient(uses)
@@ -108,11 +122,11 @@ class LocalSteps:
             )  # fmt: skip
         parts = [layers.flat - received[:size], *([drift] if corrects_drift else []), loss]
         memory = {
-            "momentum": momentum.numpy(),
-            "variance": variance.numpy(),
-            "drift": drift.numpy(),
+            "momentum": momentum.numpy(force=True),
+            "variance": variance.numpy(force=True),
+            "drift": drift.numpy(force=True),
         }
-        return Update(torch.cat(parts).mul_(self._rows.share).numpy(), memory)
+        return Update(torch.cat(parts).mul_(self._rows.share).numpy(force=True), memory)
 
     def _draw_rows(self, steps: int, rng: np.random.Generator) -> Array:
         """[steps, members, batch]: about one pass over the patients."""
@@ -142,6 +156,6 @@ class LocalSteps:
             padded, self._rows.cancer[padded], (0, 0), np.random.default_rng(0)
         )
         logit = self._network.forward(layers, batch).logit
-        cancer = torch.from_numpy(self._rows.cancer[padded].astype(np.float32))
+        cancer = self._table.tensor(self._rows.cancer[padded].astype(np.float32))
         losses = self._network.detection_losses(logit, cancer)
-        return losses[torch.from_numpy(np.arange(counts.max()) < counts[:, None])].mean()[None]
+        return losses[self._table.tensor(np.arange(counts.max()) < counts[:, None])].mean()[None]

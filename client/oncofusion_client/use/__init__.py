@@ -1,0 +1,1 @@
+"""Using a finished model: the command, the page and the Python API."""

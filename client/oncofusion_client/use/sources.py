@@ -1,0 +1,131 @@
+"""Samples to score, from a site folder, one table, or DataFrames."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion.features.measurements import Assay, Measurements
+from oncofusion.features.recipe import Recipe
+from oncofusion.record import Array
+from oncofusion_client.data.folder import read_cohort
+from oncofusion_client.data.formats.block import uncensored
+from oncofusion_client.data.layout import AssaySource, Layout, SampleSource
+from oncofusion_client.data.numbers import LARGEST
+from oncofusion_client.data.samples import FIELDS
+
+Source: TypeAlias = str | Path | pd.DataFrame | Mapping[str, pd.DataFrame]
+_MIXED = "table"
+
+
+def read_source(source: Source, recipe: Recipe) -> tuple[Array, Measurements]:
+    """Sample ids and measurements, in the source's order."""
+    if isinstance(source, str | Path):
+        return _read_path(Path(source), recipe)
+    frames = {_MIXED: source} if isinstance(source, pd.DataFrame) else dict(source)
+    if found := _plain_numbers(frames, recipe):
+        return found[0], _dealt(found[1], recipe)
+    with scratch_folder() as folder:
+        write_frames(frames, folder)
+        return _read_path(folder / f"{_MIXED}.csv" if list(frames) == [_MIXED] else folder, recipe)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """In memory where the system allows, and gone afterwards. Messages do not name it."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as name:
+        try:
+            yield Path(name)
+        except OncoFusionError as error:
+            raise OncoFusionError(
+                str(error).replace(f"{name}/", "").replace(name, "The input")
+            ) from None
+
+
+def write_frames(frames: Mapping[str, pd.DataFrame], folder: Path) -> None:
+    """Ids come from a `sample_id` column, or else the index."""
+    for name, frame in frames.items():
+        if Path(name).name != name:
+            raise OncoFusionError(f"{name!r} cannot name a table.")
+        frame.to_csv(
+            folder / f"{name}.csv", index="sample_id" not in frame, index_label="sample_id"
+        )
+
+
+def _read_path(path: Path, recipe: Recipe) -> tuple[Array, Measurements]:
+    if path.is_file():
+        name = path.name.partition(".")[0].lower()
+        described = (
+            [] if name in recipe.modalities else [*FIELDS, "gender", "cancer type", "patient id"]
+        )
+        layout = Layout(
+            samples=[SampleSource(file=path.name)] if described else [],
+            modalities={
+                name if name in recipe.modalities else _MIXED: [
+                    AssaySource(file=path.name, drop=described)
+                ]
+            },
+        )
+        cohort = read_cohort(path.parent, labelled=False, layout=layout)
+    else:
+        cohort = read_cohort(path, labelled=False, modalities=list(recipe.modalities))
+    order = np.argsort(cohort.file_position)
+    return cohort.sample_ids[order], _dealt(cohort.measurements[order], recipe)
+
+
+def _plain_numbers(
+    frames: dict[str, pd.DataFrame], recipe: Recipe
+) -> tuple[Array, Measurements] | None:
+    """The quick way, for numeric tables with one index. The readers take all else."""
+    assays, ids = {}, next((frame.index for frame in frames.values()), None)
+    for name, frame in frames.items():
+        markers = [str(column) for column in frame.columns]
+        simple = (
+            name in (_MIXED, *recipe.modalities)
+            and frame.index.equals(ids)
+            and not {"sample_id", *FIELDS} & set(markers)
+        )
+        if (
+            not simple
+            or (values := frame.to_numpy()).dtype.kind not in "fiu"
+            or (np.abs(values) >= LARGEST).any()
+        ):
+            return None
+        if name == "methylation" and (values > 1.5).any():
+            return None
+        assays[name] = uncensored(markers, values)
+    if (
+        ids is None
+        or not len(ids)
+        or not ids.is_unique
+        or any(len(set(assay.markers)) < len(assay.markers) for assay in assays.values())
+    ):
+        return None
+    return ids.to_numpy(object), Measurements(
+        assays, np.full(len(ids), "", object), np.full(len(ids), np.nan, np.float32)
+    )
+
+
+def _dealt(measurements: Measurements, recipe: Recipe) -> Measurements:
+    """A table of mixed markers serves each modality that it has markers of."""
+    if not (mixed := measurements.assays.get(_MIXED)) or _MIXED in recipe.modalities:
+        return measurements
+    assays: dict[str, Assay] = {}
+    taken: set[int] = set()
+    for name, modality in recipe.modalities.items():
+        places = mixed.panel.locate(modality.scaling.markers, modality.scaling.ppm)[0]
+        if twice := taken & (own := set(places[places >= 0].tolist())):
+            raise OncoFusionError(
+                f"{some(mixed.markers[at] for at in twice)} is in two modalities. Give a table "
+                f"for each."
+            )
+        taken |= own
+        if own:
+            assays[name] = mixed
+    return replace(measurements, assays=assays)

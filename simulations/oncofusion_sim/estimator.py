@@ -1,0 +1,134 @@
+"""OncoFusion as a scikit-learn classifier: one table, and the same preprocessing and training."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from oncofusion.features.contrast import ClassSums
+from oncofusion.features.measurements import Measurements
+from oncofusion.folds import FINAL
+from oncofusion.messages.requests import Contrast, Prepare
+from oncofusion.models.build import build_model
+from oncofusion.plan import Plan
+from oncofusion.record import Array
+from oncofusion.spec import StudySpec
+from oncofusion.stats.calibration import calibrate
+from oncofusion.stats.distribution import Distribution
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.formats.block import uncensored
+from oncofusion_client.release.summaries import GroupSummaries
+from oncofusion_client.work.cores import core_pool
+from oncofusion_server.findings import Findings
+from oncofusion_server.stages.agree import draft_of, evidence_of, recipe_of
+from oncofusion_sim.direct import out_of_fold, train_directly
+
+_TRAINING, _NETWORK = Plan().training, Plan().network
+
+
+class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """For two classes, of which the second is cancer. Missing values are allowed.
+
+    `modalities` maps each modality's name to its columns, by name or position. With none, all
+    columns are one plain modality. The other parameters are a plan's.
+    """
+
+    def __init__(
+        self,
+        modalities: Mapping[str, Sequence[str | int]] | None = None,
+        width: int = _NETWORK.width,
+        input_dropout: float = _NETWORK.input_dropout,
+        learning_rate: float = _TRAINING.learning_rate,
+        weight_decay: float = _TRAINING.weight_decay,
+        rounds: int = _TRAINING.rounds,
+        members: int = _TRAINING.members,
+        random_state: Any = 0,
+    ) -> None:
+        self.modalities, self.width, self.input_dropout = modalities, width, input_dropout
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.rounds, self.members, self.random_state = rounds, members, random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        table, y = validate_data(self, X, y, ensure_all_finite="allow-nan", dtype=np.float32)
+        check_classification_targets(y)
+        self.classes_, cancer = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2 or np.bincount(cancer).min() < 5:
+            raise ValueError(
+                "Only binary classification is supported, with 5 or more of each class."
+            )
+        changes = {
+            name: np.asarray(value).item()
+            for name, value in self.get_params().items()
+            if name not in ("modalities", "random_state")
+        }
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        plan = Plan(
+            validation="cross-validation", folds=2, models=["oncofusion"], seed=seed
+        ).changed(changes)
+        spec, ids = (
+            StudySpec(id="fit", plan=plan, sites={"": ""}),
+            np.arange(len(y)).astype(str).astype(object),
+        )
+        blank, fold, findings = np.full(len(y), "", object), spec.folds[FINAL], Findings()
+        cohort = Cohort(
+            ids, ids, np.arange(len(y)), cancer, blank, blank, {}, self._measurements(table)
+        )
+        with core_pool(1) as cores:
+            site = GroupSummaries(spec, "", cohort, cores)
+            site.study.trained, site.study.tested = {FINAL}, set()
+            evidence = evidence_of(plan, fold, {"": site.describe()})
+            draft = draft_of(plan, fold, evidence, findings)
+            sums = ClassSums(plan, draft.scalings)
+            sums.vector[:] = site.contrast(Contrast(drafts={FINAL: draft}))[FINAL] * draft.patients
+            self.recipe_ = recipe_of(plan, fold, evidence, draft, sums.modalities, findings)
+            site.study.prepare(Prepare(recipes={FINAL: self.recipe_}))
+            self.model_, rows = (
+                build_model("oncofusion", plan, self.recipe_),
+                site.study.training_rows(fold, 1),
+            )
+            self.weights_ = cores.submit(
+                train_directly, self.model_, [rows], spec.random()
+            ).result()
+        scores = out_of_fold(self.model_, self.weights_, rows)
+        self.calibration_ = calibrate(
+            *(Distribution.of(scores[cancer == label]) for label in (1, 0))
+        )
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        check_is_fitted(self)
+        table = validate_data(self, X, reset=False, ensure_all_finite="allow-nan", dtype=np.float32)
+        scores = self.model_.score(self.weights_, self.recipe_.apply(self._measurements(table)))
+        return self.calibration_.apply(scores.logit.mean(axis=0)).astype(np.float64)
+
+    def predict_proba(self, X: Any) -> Array:
+        return expit(self.decision_function(X)[:, None] * [-1, 1])
+
+    def predict(self, X: Any) -> Array:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive * 1]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.classifier_tags.multi_class = True, False
+        return tags
+
+    def _measurements(self, table: Array) -> Measurements:
+        names, assays = list(getattr(self, "feature_names_in_", [])), {}
+        for modality, columns in (self.modalities or {"features": range(table.shape[1])}).items():
+            if unknown := [
+                column for column in columns if isinstance(column, str) and column not in names
+            ]:
+                raise ValueError(f"modalities names columns that X lacks: {unknown[:5]}")
+            places = [
+                names.index(column) if isinstance(column, str) else column for column in columns
+            ]
+            assays[modality] = uncensored([f"x{at}" for at in places], table[:, places])
+        return Measurements(
+            assays, np.full(len(table), "", object), np.full(len(table), np.nan, np.float32)
+        )
