@@ -30,6 +30,8 @@ def predict(
     """Score samples with a trained model."""
     if {out.resolve(), out.resolve().parent} & {site.resolve(), model.resolve()}:
         raise OncoFusionError(f"{out} lies among the inputs. Choose an --out in another folder.")
+    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json"):
+        raise OncoFusionError(f"{out}: the output is CSV, so end its name in .csv.")
     if out.is_dir():
         raise OncoFusionError(f"{out} is a folder. Give --out the name of a file.")
     if out.exists() and not overwrite:

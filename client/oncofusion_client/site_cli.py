@@ -160,8 +160,14 @@ def approve(
     typer.echo(approval_notice(opened, decision.spec, loaded) + "\n")
 
     def confirmed(name: str, digits: str) -> bool:
+        if given.get(name, digits) != digits:
+            raise OncoFusionError(
+                f"The fingerprints of {name} do not match: the coordinator lists {digits}, and "
+                f"you gave {given[name]}. Unless that is a typing slip, someone may be posing as "
+                f"{name}."
+            )
         if name in given or yes:
-            return given.get(name) == digits
+            return name in given
         return typer.confirm(f"Did {name} give you {digits} itself, not through the coordinator?")
 
     operator.pin_peers(opened, decision.spec, confirmed)

@@ -44,12 +44,20 @@ def make_folds(plan: Plan, site_names: Iterable[str]) -> dict[str, Fold]:
     elif len(internal) < 2:
         raise OncoFusionError(
             "Leave-one-site-out needs two or more training sites. "
-            'For one, set validation = "cross-validation" in the plan.'
+            'Add one, or set validation = "cross-validation" in the plan.'
         )
     else:
+        groups = [
+            internal[start :: plan.site_groups]
+            for start in range(min(len(internal), plan.site_groups))
+        ]
         folds = [
-            Fold(f"without {held}", tuple(name for name in internal if name != held), (held,))
-            for held in internal
+            Fold(
+                f"without {', '.join(held)}",
+                tuple(name for name in internal if name not in held),
+                held,
+            )
+            for held in groups
         ]
     return {fold.name: fold for fold in [*folds, Fold(FINAL, internal, external)]}
 

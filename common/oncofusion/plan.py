@@ -42,8 +42,8 @@ class Optimisation(Settings):
     local_steps: int = Field(8, ge=1, le=200)
     members: int = Field(5, ge=1, le=20)
     patience: int = Field(12, ge=1)
-    learning_rate: float = Field(0.005, gt=0, le=10)
-    weight_decay: float = Field(0.05, ge=0, le=10)
+    learning_rate: float = Field(0.01, gt=0, le=10)
+    weight_decay: float = Field(1.0, ge=0, le=10)
     origin_weight: float = Field(0.5, ge=0, le=10)
     dilution: bool = False
 
@@ -58,7 +58,7 @@ class Optimisation(Settings):
 class Network(Settings):
     width: int = Field(32, ge=2, le=512)
     heads: int = Field(4, ge=1, le=32)
-    input_dropout: float = Field(0.15, ge=0, le=0.9)
+    input_dropout: float = Field(0.3, ge=0, le=0.9)
     modality_dropout: float = Field(0.1, ge=0, le=0.9)
     reliability_strength: float = Field(1.0, ge=0, le=10)
     uncertainty_strength: float = Field(1.0, ge=0, le=10)
@@ -198,6 +198,7 @@ class Plan(Settings):
     describe_only: bool = False
     validation: Literal["leave-one-site-out", "cross-validation", "external"] = "leave-one-site-out"
     folds: int = Field(5, ge=2, le=20)
+    site_groups: int = Field(10, ge=2, le=200)
     external_sites: list[str] = []
     models: list[str] = Field(["oncofusion", "logistic"], min_length=1)
     seed: int = Field(0, ge=0, lt=2**63)

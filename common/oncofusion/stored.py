@@ -1,5 +1,6 @@
 """Typed records on disk, each with a format version: small ones as JSON, large ones as bytes."""
 
+import re
 import zlib
 from pathlib import Path
 from typing import Literal, Self, TypeVar
@@ -33,8 +34,9 @@ class Stored(Record):
             if problem["loc"] == ("format_version",):
                 raise OncoFusionError(f"{path}: a newer OncoFusion wrote it. Upgrade.") from None
             place = ".".join(map(str, problem["loc"]))
+            kind = re.sub("(?<=.)(?=[A-Z])", "-", cls.__name__).lower()
             raise OncoFusionError(
-                f"{path}: damaged, or not the expected kind of file "
+                f"{path}: damaged, or not the {kind} file that is needed here "
                 f"({place and place + ': '}{problem['msg']})."
             ) from None
 

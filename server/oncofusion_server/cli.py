@@ -278,9 +278,11 @@ def fetch(
     home: Home = HOME,
 ) -> None:
     """Copy out a finished study's results."""
+    from oncofusion_server.home.status import summary
+
     opened = _study(home, name)
-    if (state := opened.status().state) != "finished":
-        raise OncoFusionError(f"{name} is {state}, so it has no results.")
+    if opened.status().state != "finished":
+        raise OncoFusionError(f"{name} has no results. Its state: {summary(opened)}")
     with output_folder(out, overwrite, [home]) as staging:
         shutil.copytree(opened.results, staging, dirs_exist_ok=True)
         if manifest:

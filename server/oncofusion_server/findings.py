@@ -78,6 +78,7 @@ _MESSAGES = {
         "Cancers or controls are absent or too few to report. There is no site AUROC, pooled "
         "figures omit the withheld class, and a difference between sites can pass for cancer."
     ),
+    "below_chance": "Controls score above cancers here. Are the labels of a site reversed?",
     "one_class_trees": (
         "Trees grown at a site with one class learn nothing there, which handicaps {markers}."
     ),
@@ -95,6 +96,7 @@ _MESSAGES = {
 DOUBTS = frozenset(
     {
         "noised",
+        "below_chance",
         "restated_label",
         "two_labels",
         "different_scales",

@@ -21,10 +21,10 @@ def under_pseudonyms(results: Results, names: Mapping[str, str]) -> Results:
 
     def of_model(model: ModelResults) -> ModelResults:
         trainings = [
-            item.model_copy(update={"held_out_site": names.get(item.held_out_site or "")})
+            item.model_copy(update={"held_out_sites": listed(item.held_out_sites)})
             for item in model.trainings
         ]
-        trainings.sort(key=lambda item: (item.held_out_site is None, item.held_out_site or ""))
+        trainings.sort(key=lambda item: (not item.held_out_sites, item.held_out_sites))
         external = model.external and model.external.model_copy(
             update=of_validation(model.external)
         )

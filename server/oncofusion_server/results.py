@@ -95,7 +95,7 @@ class Validation(Record):
 
 
 class TrainingRecord(Record):
-    held_out_site: str | None
+    held_out_sites: list[str]
     held_out_part: int | None
     losses: list[float]
     out_of_fold_auroc: float  # at the training sites: the figure to tune settings by

@@ -213,6 +213,8 @@ def _note_doubts(
         ).items():
             if (specificity := metrics["specificity_99"]) and specificity.high < 0.98:
                 findings.add("missed_specificity", plan.models[0], sites=[site])
+            if (auroc := metrics["auroc"]) and auroc.high < 0.5:
+                findings.add("below_chance", sites=[site])
         named = {metric.split("/")[1] for metric in model.pooled if "/" in metric}
         findings.add(
             "no_subgroup", markers=set(plan.evaluation.subgroups) - named - _BUILT_IN_SUBGROUPS

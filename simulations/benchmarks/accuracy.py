@@ -1,11 +1,12 @@
 """Accuracy and run time of the default plan, computed from the sites' own predictions.
 
-python simulations/benchmarks/accuracy.py SITES [SITES ...] [--plan FILE]
+python simulations/benchmarks/accuracy.py SITES [SITES ...] [--plan FILE] [--seeds N]
 """
 
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -48,18 +49,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sites", type=Path, nargs="+")
     parser.add_argument("--plan", type=Path)
+    parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     table = []
-    for sites in arguments.sites:
+    for sites, seed in product(arguments.sites, range(arguments.seeds)):
         with tempfile.TemporaryDirectory() as out:
             started = time.perf_counter()
-            results = simulate(site_folders(sites), read_plan(arguments.plan), Path(out)).results
+            results = simulate(
+                site_folders(sites), read_plan(arguments.plan, seed), Path(out)
+            ).results
             seconds = time.perf_counter() - started
             for model, rows in held_out_predictions(sites, Path(out)).groupby("model"):
                 inner = [run.out_of_fold_auroc for run in results.models[model].trainings]
                 row = {"cohort": sites.name, "model": model, **figures(rows)}
                 table.append(row | {"inner AUROC": np.mean(inner), "seconds": round(seconds)})
-    print(pd.DataFrame(table).to_string(index=False, float_format="{:.3f}".format))
+    means = pd.DataFrame(table).groupby(["cohort", "model"]).mean()
+    print(means.to_string(float_format="{:.4f}".format))
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: fl
     recipe = Recipe(modalities=modalities, origins=["A", "B", "C"], patients=max(1, samples))
     model = build_model(plan.models[0], plan, recipe)
     inputs = Inputs(
-        scores, np.ones((samples, len(markers)), np.float32), np.ones((samples, 3), bool)
+        scores, np.ones((samples, len(markers)), np.float32), np.ones((samples, 3), np.float32)
     )
     cancer, patient = rng.integers(2, size=samples), np.arange(samples)
     origin = np.where(cancer, rng.integers(3, size=samples), -1)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from helpers import edit
 from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.folder import read_cohort, read_study_cohort
 
@@ -141,3 +142,26 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
         file.truncate(17 * 2**30)
     with pytest.raises(OncoFusionError, match="limit of 16 GB"):
         read_cohort(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        (
+            "samples",
+            lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int)),
+            "labels reversed",
+        ),
+        ("samples", lambda rows: rows.assign(patient_id="anonymous"), "patient_id 'anonymous'"),
+        (
+            "protein",
+            lambda rows: rows.assign(CEA=rows.CEA.where(rows.index > 3, "-999")),
+            "'CEA' has -999",
+        ),
+        ("protein", lambda rows: rows.assign(MRN=rows.index), "'MRN': belongs in"),
+    ],
+)
+def test_slips_that_leave_every_cell_readable(sites, file, change, message):
+    edit(sites / f"synthetic-a/{file}.csv", change)
+    with pytest.raises(OncoFusionError, match=message):
+        read_cohort(sites / "synthetic-a")

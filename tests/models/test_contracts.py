@@ -31,7 +31,7 @@ def test_scores_are_finite_useful_and_independent_of_other_samples(name, federat
     np.testing.assert_allclose(
         model.score(weights, test.inputs[7:8]).logit, scores.logit[:, 7:8], atol=1e-5
     )
-    assert not scores.origin[:, ~test.inputs.possible].any()
+    assert not scores.origin[:, test.inputs.possible == 0].any()
     assert not scores.origin.any() or np.allclose(scores.origin.sum(axis=2), 1, atol=1e-5)
     empty = replace(test.inputs[:2], scores=[part[:2] * np.nan for part in test.inputs.scores])
     assert np.isfinite(model.score(weights, empty).logit).all()

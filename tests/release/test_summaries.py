@@ -1,5 +1,6 @@
 from collections import defaultdict
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from hypothesis import strategies as st
 
 from helpers import quick_plan
 from oncofusion.features.contrast import ClassSums
-from oncofusion.features.measurements import Measurements
+from oncofusion.features.measurements import Assay, Measurements
 from oncofusion.messages.replies import Census, ClassScores, OutOfFold
 from oncofusion.messages.requests import Draft
 from oncofusion.models.predictor import Predictions
+from oncofusion.models.programs.program import _trained_on
+from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution, Histogram
 from oncofusion.stats.roc import area_under_roc
@@ -21,7 +24,8 @@ from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch
 from oncofusion_client.release.groups import named_levels, partition
-from oncofusion_client.release.scores import _tallies, histogram
+from oncofusion_client.release.scores import _tallies, _tally
+from oncofusion_client.work.leaks import histogram, unflagged_limits
 from oncofusion_client.work.patients import Patients
 
 K = 5
@@ -161,3 +165,35 @@ def test_no_released_group_or_difference_of_two_is_small(count, seed):
     for first, second in product(members.values(), repeat=2):
         assert first.sum() >= K
         assert not 0 < (first ^ second).sum() < K
+
+
+def test_a_tally_hides_the_value_of_a_lone_patient_with_repeats():
+    patient, rows = np.append(np.arange(40), 0), np.ones(41, bool)
+    patients = SimpleNamespace(index=patient, minimum=K, count=lambda _: 40)
+    calls = [
+        np.isin(np.arange(41), own)
+        for own in ([0, *range(1, 20)], [40, *range(2, 21)], range(1, 21))
+    ]
+    sent = [_tally(own, rows, patients) for own in calls]
+    assert sent[0] == sent[1] == sent[2]
+
+
+def test_two_ceilings_are_not_taken_for_a_floor():
+    values = np.sort(np.random.default_rng(0).lognormal(4, 1, 400)).astype("f4")
+    values[-22:], values[-12:] = 1000, 1200
+    assay, cancer = (
+        Assay(["x"], values[:, None], np.zeros((400, 1), "i1")),
+        (np.arange(400) >= 200) * 1,
+    )
+    lower, upper = unflagged_limits("protein", assay, np.ones(400, bool), cancer, K)
+    assert lower < 0 and upper == 1000
+
+
+def test_members_of_a_program_never_differ_by_a_few_patients_of_a_class():
+    classes = np.repeat([0, 1, 2], [40, 6, 3])
+    trains = _trained_on(np.arange(49) % 5, classes, Plan())
+    assert [trains[:, classes == label].sum(axis=1).tolist() for label in range(3)] == [
+        [32] * 5,
+        [6] * 5,
+        [0] * 5,
+    ]

@@ -11,14 +11,16 @@ HELD = "synthetic-b"
 
 def fingerprints(results):
     return {
-        (name, training.held_out_site): (training.weights_sha256, training.calibration)
+        (name, *training.held_out_sites): (training.weights_sha256, training.calibration)
         for name, model in results.models.items()
         for training in model.trainings
     }
 
 
 def flip_labels(site):
-    edit(site / "samples.csv", lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int)))
+    edit(
+        site / "samples.csv", lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int), stage="")
+    )
 
 
 def replace_features(site):
@@ -131,3 +133,14 @@ def test_being_measured_is_no_evidence_of_cancer(settings, sites, tmp_path):
         rows = predictions(sites, tmp_path, model)
         gap = rows[rows.cancer == 1].probability.mean() - rows[rows.cancer == 0].probability.mean()
         assert abs(gap) < 0.05  # about 0.5 if the gaps are learnt
+
+
+def test_many_sites_are_held_out_in_groups(sites, tmp_path):
+    plan = quick_plan(models=["logistic"], site_groups=2)
+    before = fingerprints(run(sites, tmp_path / "before", plan).results)
+    flip_labels(sites / HELD)
+    after = fingerprints(run(sites, tmp_path / "after", plan).results)
+    assert len(before) == 3
+    assert [key for key in before if before[key] == after[key]] == [
+        ("logistic", HELD, "synthetic-d")
+    ]

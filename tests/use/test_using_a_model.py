@@ -105,6 +105,8 @@ def test_the_server_answers_only_its_own_page(url):
         )
         assert client.post("/", content=iter([b"x"])).status_code == 413
         assert client.post("/", files={"files": ("site.toml", b"")}).status_code == 422
+        typo = {"samples": [{"markers": {"protein": {"CAE": 400}}}]}
+        assert "'CAE'" in client.post("/api/predict", json=typo).json()["error"]
         assert "samples" in client.post("/api/predict", json={}).json()["error"]
 
 

@@ -18,6 +18,7 @@ from oncofusion_client.data.formats.block import Block, Reading, join
 from oncofusion_client.data.layout import AssaySource, Layout, read_layout
 from oncofusion_client.data.report import Report
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
+from oncofusion_client.data.sense import require_sense
 
 log = logging.getLogger("oncofusion.site")
 _READERS = {
@@ -103,7 +104,9 @@ def read_cohort(
     own.require_none()
     for note in () if report else own.notes:
         log.warning("%s", note)
-    return _cohort(samples, order, assays)
+    cohort = _cohort(samples, order, assays)
+    require_sense(folder, cohort, samples)
+    return cohort
 
 
 def _reader(source: AssaySource) -> Callable[[Reading], Iterator[Block]]:

@@ -148,6 +148,8 @@ def _by_name(folder: Path, wanted: Callable[[str, str], bool]) -> dict[str, dict
         name, entries = plain.stem.strip(), {}
         if path.name.startswith((".", "~$")):
             continue
+        if plain.suffix in _TABLES and re.search(r"( \(\d+\)|[ _-]copy)$", name):
+            raise OncoFusionError(f"{path}: this looks like a second copy. Remove or rename it.")
         if path.is_dir() and name == "mutation":
             entries[name] = {"file": f"{path.name}/*.vcf*", "format": "vcf"}
         elif plain.suffix in (".maf", ".vcf"):

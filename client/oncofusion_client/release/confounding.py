@@ -11,7 +11,7 @@ from oncofusion_client.work.patients import Patients
 
 
 def confounders(cohort: Cohort, patients: Patients) -> Confounders:
-    counted, sex = patients.first_sample & patients.reported, patients.blocks["sex"]
+    counted, sex = patients.first_sample & patients.reported, cohort.measurements.sex
     classes = [counted & (cohort.cancer == label) for label in (0, 1)]
     male = np.where(np.isin(sex, ["male", "female"]), sex == "male", np.nan)
 
@@ -23,9 +23,16 @@ def confounders(cohort: Cohort, patients: Patients) -> Confounders:
         filled = np.nan_to_num(values[rows], nan=known.mean())
         return Tally.of(filled, patients.index[rows]).with_rounded_variance()
 
+    def men(rows: Array) -> Tally | None:
+        """To the nearest multiple of the minimum group size."""
+        if not (found := tally(male, rows)):
+            return None
+        rounded = round(found.y / patients.minimum) * patients.minimum
+        return Tally.of(np.arange(found.patients) < rounded, np.arange(found.patients))
+
     return Confounders(
         age=[tally(cohort.measurements.age / 130, rows) for rows in classes],
-        sex=[tally(male, rows) for rows in classes],
+        sex=[men(rows) for rows in classes],
         batch=_batch_auroc(cohort, counted) if all(map(np.any, classes)) else None,
     )
 

@@ -13,7 +13,7 @@ from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution, Histogram
 from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import bootstrap_precision, exact_auroc, placements
-from oncofusion_client.release.groups import named_levels
+from oncofusion_client.release.groups import REST, named_levels
 from oncofusion_client.work.patients import REPEATS, Patients
 
 # The public grid, on the logit scale: steps of 0.002 around zero that widen in the tails.
@@ -98,7 +98,9 @@ def _tallies(
         for level in named_levels(blocks):
             outcomes[f"sensitivity_99/{attribute}/{level}"] = (calls, cancers & (blocks == level))
             outcomes[f"specificity_99/{attribute}/{level}"] = (~calls, controls & (blocks == level))
-    outcomes["sensitivity_99/stage/I-II"] = (calls, np.isin(patients.blocks["stage"], ["I", "II"]))
+    stages = patients.blocks["stage"]
+    if {"I", "II"} <= set(stages) or REST not in stages:  # or one of the two may be hidden
+        outcomes["sensitivity_99/stage/I-II"] = (calls, np.isin(stages, ["I", "II"]))
     agreeing = np.isin(np.bincount(patients.index, calls * patients.weight).round(6), [0, 1])[
         patients.index
     ]
@@ -135,7 +137,7 @@ def comparison(
 
     moves = 1 * first.call_99 - second.call_99
     return Comparison(
-        placements=tallies(placed[0] - placed[1]),
+        placements=[_placed((placed[0] - placed[1] + 1) / 2, rows, patients) for rows in classes],
         calls=tallies(moves),
         probabilities=[
             part and part.with_rounded_variance()
@@ -148,8 +150,8 @@ def comparison(
 def placement(logit: Array, patients: Patients, pooled: PooledScores) -> Placement:
     cancers, controls = _reported_classes(patients)
     return Placement(
-        cancers=_tally(placements(logit, True, pooled.controls), cancers, patients),
-        controls=_tally(placements(logit, False, pooled.cancers), controls, patients),
+        cancers=_placed(placements(logit, True, pooled.controls), cancers, patients),
+        controls=_placed(placements(logit, False, pooled.cancers), controls, patients),
         controls_above=[int((logit[controls] > cut).sum()) for cut in pooled.cuts],
     )
 
@@ -161,4 +163,10 @@ def _reported_classes(patients: Patients) -> tuple[Array, Array]:
 def _tally(values: Array, rows: Array, patients: Patients) -> Tally | None:
     if patients.count(rows) < patients.minimum:
         return None
-    return Tally.of(values[rows], patients.index[rows])
+    tally = Tally.of(values[rows], patients.index[rows])
+    return tally if tally.n == tally.patients else tally.with_rounded_variance()
+
+
+def _placed(values: Array, rows: Array, patients: Patients) -> Tally | None:
+    tally = _tally(values, rows, patients)
+    return tally and tally.with_rounded_sum()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from pydantic import Field, ValidationError
+from pydantic import Field, StrictFloat, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from oncofusion.errors import OncoFusionError
+from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.measurements import COVARIATES
 from oncofusion.record import Record
 from oncofusion_client.use.sources import scratch_folder
@@ -39,7 +39,7 @@ class Sample(Record):
     sample_id: str | None = None
     sex: str = ""
     age: float | str = ""
-    markers: dict[str, dict[str, float | str | None]]  # by modality
+    markers: dict[str, dict[str, StrictFloat | str | None]]  # by modality
     quality: dict[str, float] = {}
 
 
@@ -182,7 +182,17 @@ class _Page:
         for name in {name for sample in samples for name in sample.markers}:
             if name not in self._model.recipe.modalities:
                 raise OncoFusionError(f"The model has no modality named {name!r}.")
-            frames[name] = pd.DataFrame([sample.markers.get(name, {}) for sample in samples], ids)
+            scaling = self._model.recipe.modalities[name].scaling
+            given = sorted(
+                {marker for sample in samples for marker in sample.markers.get(name, {})}
+            )
+            if unknown := [marker for marker in given if marker not in set(scaling.markers)]:
+                raise OncoFusionError(
+                    f"The model has no {name} marker named {some(unknown)}. Its card lists them."
+                )
+            frames[name] = pd.DataFrame(
+                [sample.markers.get(name, {}) for sample in samples], ids, scaling.markers
+            )
         if any(sample.quality for sample in samples):
             frames["quality"] = pd.DataFrame([sample.quality for sample in samples], ids)
         return self._model.predict(frames, query.model, query.prevalence, query.explain)

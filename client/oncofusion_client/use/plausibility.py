@@ -1,6 +1,7 @@
 """When a model should not be trusted with a file, or with one sample."""
 
 import logging
+import re
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from oncofusion.features.recipe import Curve, Inputs, Recipe, Scaling
 from oncofusion.record import Array
 
 log = logging.getLogger("oncofusion.predict")
+_NOT_A_FRACTION = re.compile("percent|%|consequence|burden|count|score|per", re.IGNORECASE)
 _LEAST_FOR_UNITS, _LEAST_OBSERVED = 10, 0.25
 
 
@@ -22,6 +24,8 @@ def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None
         raise OncoFusionError(
             f"None of the model's markers is here. It expects {some(recipe.markers(), 10)}."
         )
+    for name in sorted(recipe.modalities.keys() - {*shared, COVARIATES}):
+        log.warning("Scored without any %s data: no table has that name, or those markers.", name)
     for name in shared:
         assay, scaling = measurements.assays[name], recipe.modalities[name].scaling
         places = assay.panel.locate(scaling.markers, scaling.ppm)[0]
@@ -61,6 +65,12 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
         enough |= observed >= _LEAST_OBSERVED * scores.shape[1]
         values, censoring = assay.columns(scaling.markers, scaling.ppm)
         far, absurd = _outliers(np.where(censoring == MEASURED, values, np.nan), scaling)
+        if name == "mutation":  # fractions in training, and percent here
+            absurd |= (
+                (values > 1)
+                & (scaling.above < 0.5)
+                & [not _NOT_A_FRACTION.search(text) for text in scaling.markers]
+            )
         # A tumour can raise every mutation marker a thousandfold.
         widely = (name != "mutation") & (
             far.sum(axis=1) >= np.maximum(3, (observed - np.count_nonzero(censoring, axis=1)) / 2)

@@ -66,7 +66,16 @@ class TrainedModel:
         prevalence: float,
         explain: bool,
     ) -> pd.DataFrame:
-        predictor, refused = self.released.predictors[name], reasons != ""
+        predictor = self.released.predictors[name]
+        if needed := self._models[name].needs(predictor.weights):
+            measured = ~np.isnan(
+                np.hstack(inputs.scores)[:, np.isin(self.recipe.markers(), needed)]
+            )
+            lacking = (measured.mean(axis=1) < 0.25) & (reasons == "")
+            reasons = np.where(
+                lacking, "no call: too few of this model's markers were measured", reasons
+            )
+        refused = reasons != ""
         scores, line = self._models[name].score(predictor.weights, inputs), predictor.calibration
         found = predictor.judge(scores, self.recipe.origins)
 

@@ -32,23 +32,32 @@ def unflagged_limits(
             assay.values[own, marker], return_inverse=True, return_counts=True
         )
         cancers = np.bincount(level, cancer[own]).astype(int)
-        for at in np.flatnonzero(counts >= minimum) if len(levels) > 2 * _NEIGHBOURS else ():
-            count, above = counts[at], counts[at + 1 :]
-            at_top = len(above) < _NEIGHBOURS and above.sum() < count
-            beside = (
-                counts[max(0, at - _NEIGHBOURS) : at]
-                if len(above) < _NEIGHBOURS
-                else above[:_NEIGHBOURS]
-            )
-            chance = pdtrc(count - 1, beside.mean())
-            leaning = min(bdtr(cancers[at], count, share), bdtrc(cancers[at] - 1, count, share))
-            if chance > 1e-3 or (chance > 1e-6 if share in (0, 1) else leaning > 0.02):
-                continue
-            if at_top:
+        runs = [
+            at
+            for at in np.flatnonzero(counts >= minimum)
+            if len(levels) > 2 * _NEIGHBOURS and _is_limit(counts, at, cancers[at], share)
+        ]
+        # A marker that is often undetected can have a lower limit anywhere, even near its top.
+        floored = counts[: 2 * _NEIGHBOURS].max(initial=0) >= max(minimum, own.sum() / 100)
+        for at in runs:
+            above = counts[at + 1 :].sum()
+            if above < counts[:at].sum() and (not floored or above < min(_NEIGHBOURS, counts[at])):
                 upper[marker] = min(upper[marker], levels[at])
             else:
                 lower[marker] = levels[at]
     return lower, upper
+
+
+def _is_limit(counts: Array, at: int, cancers: int, share: float) -> bool:
+    count, above = counts[at], counts[at + 1 : at + 1 + _NEIGHBOURS]
+    beside = above if len(above) == _NEIGHBOURS else counts[max(0, at - _NEIGHBOURS) : at]
+    chance = pdtrc(count - 1, beside.mean())
+    if share in (0, 1):
+        return chance <= 1e-6
+    return (
+        chance <= 1e-3
+        and min(bdtr(cancers, count, share), bdtrc(cancers - 1, count, share)) <= 0.02
+    )
 
 
 def without_constant_markers(modality: str, assay: Assay) -> tuple[Assay, list[str]]:

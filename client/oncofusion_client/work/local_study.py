@@ -175,7 +175,7 @@ class LocalStudy:
         )
         # An origin that the recorded sex rules out would have an infinite loss.
         typed = np.flatnonzero(origin >= 0)
-        origin[typed[~inputs.possible[typed, origin[typed]]]] = -1
+        origin[typed[inputs.possible[typed, origin[typed]] == 0]] = -1
         return TrainingRows(
             inputs,
             patients.cancer[rows],

@@ -70,7 +70,7 @@ class Patients(Dealt):
                 f"{self.minimum} controls, which is the minimum group size."
             )
         levels = {"type": self.cancer_type, "stage": self.stage}
-        for name in ("sex", *spec.plan.evaluation.subgroups):
+        for name in spec.plan.evaluation.subgroups:
             levels.setdefault(name, self.agreed(levels_of(cohort, name)))
         levels[REPEATS] = np.array(["single", "repeated"], object)[(self.weight < 1) * 1]
         blocks = {name: np.full(len(first), UNKNOWN, object) for name in levels}

@@ -49,10 +49,15 @@ def origin_key(name: str) -> str:
 
 
 def possible_origins(origins: list[str], sex: Array) -> Array:
-    """[samples, origins], False where the patient's recorded sex rules the origin out."""
-    possible = np.ones((len(sex), len(origins)), bool)
+    """[samples, origins]: 0 where the patient's recorded sex rules the origin out, and else 1.
+
+    About one breast cancer in a hundred is in a man.
+    """
+    possible = np.ones((len(sex), len(origins)), np.float32)
     for index, origin in enumerate(origins):
         for only, pattern in _ONLY_IN.items():
             if pattern.search(origin.replace("_", " ")):
                 possible[:, index] = (sex == only) | (sex == "")
+        if origin_key(origin) == "breast":
+            possible[sex == "male", index] = 0.01
     return possible

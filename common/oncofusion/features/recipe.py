@@ -224,7 +224,7 @@ class Recipe(Record):
         return Inputs(
             scores,
             np.ones((samples, len(scores)), np.float32),
-            np.ones((samples, len(self.origins)), bool),
+            np.ones((samples, len(self.origins)), np.float32),
         )
 
     def apply(self, measurements: Measurements) -> Inputs:

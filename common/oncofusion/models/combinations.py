@@ -133,6 +133,9 @@ class Tuned(Bundle):
     def ranking(self, weights: Array) -> list[str]:
         return []
 
+    def needs(self, weights: Array) -> list[str]:
+        return []
+
     def accepts(self, weights: Array) -> bool:
         known = len(weights) > 0 and weights[0] in range(len(self.models))
         return known and self.models[int(weights[0])].accepts(weights[1:])
@@ -149,6 +152,7 @@ class Restricted:
     ) -> None:
         self._kept = [at for at, name in enumerate(recipe.modalities) if name in names]
         modalities = dict([*recipe.modalities.items()][at] for at in self._kept or [0])
+        self._markers = [marker for part in modalities.values() for marker in part.scaling.markers]
         self._model = model = build(recipe.model_copy(update={"modalities": modalities}))
         self.rounds, self.start, self.broadcast = model.rounds, model.start, model.broadcast
         self.update_size, self.combine, self.weights = (
@@ -157,6 +161,9 @@ class Restricted:
             model.weights,
         )
         self.ranking, self.accepts = model.ranking, model.accepts
+
+    def needs(self, weights: Array) -> list[str]:
+        return self._model.needs(weights) or self._markers
 
     def learner(self, rows: TrainingRows) -> Learner:
         return self._model.learner(replace(rows, inputs=self._narrowed(rows.inputs)))

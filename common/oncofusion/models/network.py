@@ -27,6 +27,10 @@ class Outputs:
     fusion: Tensor | None = None  # likewise
 
 
+def _given_sex(origin: Tensor, batch: Batch) -> Tensor:
+    return origin + batch.possible.log().clamp(min=EXCLUDED)
+
+
 class Network(ABC):
     """A subclass gives its layers, its encoding of the inputs and its forward pass."""
 
@@ -66,7 +70,7 @@ class Network(ABC):
         outputs = self.forward(layers, batch)
         losses = self.detection_losses(outputs.logit, cancer)
         if self.recipe.origins:
-            scores = torch.where(batch.possible, outputs.origin, EXCLUDED)
+            scores = _given_sex(outputs.origin, batch)
             origin_losses = cross_entropy(scores, origin, ignore_index=-1, reduction="none")
             losses = losses.add(origin_losses, alpha=self.plan.training.origin_weight)
         if outputs.modality_logit is not None:
@@ -103,6 +107,9 @@ class NetworkModel:
     def ranking(self, weights: Array) -> list[str]:
         return []
 
+    def needs(self, weights: Array) -> list[str]:
+        return []
+
     def accepts(self, weights: Array) -> bool:
         return weights.shape == (self.network.size,)
 
@@ -117,9 +124,9 @@ class NetworkModel:
             span = slice(start, start + _SCORING_ROWS)
             batch = scoring_batch(network.recipe, inputs[span], network.encode(inputs[span]))
             outputs = network.forward(layers, batch)
-            chances = torch.where(batch.possible, outputs.origin, EXCLUDED).softmax(dim=1)
+            chances = _given_sex(outputs.origin, batch).softmax(dim=1)
             logit[:, span] = outputs.logit.numpy()
-            origin[:, span] = (chances * batch.possible).mT.numpy()
+            origin[:, span] = (chances * (batch.possible > 0)).mT.numpy()
             if outputs.fusion is not None:
                 fusion[:, span] = outputs.fusion.mT.numpy()
         return Scores(logit, origin, fusion)

@@ -80,9 +80,8 @@ class Scores:
     def of(cls, logit: Array, origin_logits: Array | None, inputs: Inputs) -> "Scores":
         origin = np.zeros((*logit.shape, inputs.possible.shape[1]), np.float32)
         if origin_logits is not None and origin.size:
-            origin[:] = (
-                softmax(np.where(inputs.possible, origin_logits, -1e9), axis=2) * inputs.possible
-            )
+            weighted = softmax(origin_logits, axis=2).clip(1e-30) * inputs.possible
+            origin[:] = weighted / weighted.sum(axis=2, keepdims=True).clip(1e-37)
         return cls(logit.astype(np.float32), origin)
 
 
@@ -125,6 +124,9 @@ class Model(Protocol):
 
     def ranking(self, weights: Array) -> list[str]:
         """The markers that matter most, if the method ranks them."""
+
+    def needs(self, weights: Array) -> list[str]:
+        """The markers that it reads, or none if it can read all."""
 
     def accepts(self, weights: Array) -> bool: ...
 

@@ -71,9 +71,7 @@ class Effect(Record):
         return Estimate(value=self.value, low=self.value - reach, high=self.value + reach)
 
     def p_value(self) -> float:
-        return (
-            float(2 * ndtr(-abs(self.value) / math.sqrt(self.variance))) if self.variance else 1.0
-        )
+        return float(2 * ndtr(-abs(self.value) / (math.sqrt(self.variance) or 1 / self.patients)))
 
 
 def wilson(value: float, size: float) -> Estimate:
@@ -117,11 +115,29 @@ class Tally(Record):
         return max(0.0, residuals) / self.n**2
 
     def with_rounded_variance(self) -> "Tally":
-        """To the nearest quarter power of two, which moves an interval's width by under 5%."""
-        if not self.variance:
-            return self
-        change = 2 ** (round(4 * math.log2(self.variance)) / 4) - self.variance
-        return self.model_copy(update={"yy": self.yy + change * self.n**2})
+        """Exact second moments can single out one patient, so keep only a rounded variance.
+
+        It goes to the nearest quarter power of two, which moves an interval's width by under 5%.
+        """
+        variance = self.variance and 2 ** (round(4 * math.log2(self.variance)) / 4)
+        return self._with(self.y, variance)
+
+    def with_rounded_sum(self) -> "Tally":
+        """For placements, whose exact shortfall from 1 may be one patient's rank."""
+        step = min(0.25, self.n / 400)
+        y = min(self.n, round(self.y / step) * step)
+        return self._with(y, self.with_rounded_variance().variance)
+
+    def _with(self, y: float, variance: float) -> "Tally":
+        n, patients = self.n, self.patients
+        return Tally(
+            patients=patients,
+            n=n,
+            y=y,
+            nn=n * n / patients,
+            ny=n * y / patients,
+            yy=variance * n * n + y * y / patients,
+        )
 
     def figure(self) -> Figure:
         return Figure(value=self.mean, variance=self.variance, patients=self.patients)

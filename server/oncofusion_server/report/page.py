@@ -90,6 +90,7 @@ def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section
         plan.models[1:],
         key=lambda rival: ((found := models[rival].versus) and found.auroc.value) or 0,
     )
+    models = {key: models[key] for key in [name, *rivals]}  # one colour each, in every figure
     leading = {key: models[key] for key in [name, *rivals][:_MOST_SERIES]}
     yield (
         "Performance",

@@ -279,7 +279,7 @@ def tuning_table(results: Results) -> Table:
     trainings = results.models["oncofusion"].trainings if "oncofusion" in results.models else []
     rows = [
         [
-            item.held_out_site or item.held_out_part or "none",
+            ", ".join(item.held_out_sites) or item.held_out_part or "none",
             ", ".join(f"{key} {value:g}" for key, value in item.tuned.items()),
         ]
         for item in trainings

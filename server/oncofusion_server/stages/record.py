@@ -24,7 +24,7 @@ def training_record(
     grid = plan.tuning.candidates()
     tuned = model.partition(":")[0] == "oncofusion" and len(grid) > 1
     return TrainingRecord(
-        held_out_site=fold.test_sites[0] if fold.held_part is None and fold.name != FINAL else None,
+        held_out_sites=[*fold.test_sites] if fold.held_part is None and fold.name != FINAL else [],
         held_out_part=None if fold.held_part is None else fold.held_part + 1,
         losses=losses,
         out_of_fold_auroc=inner_auroc,

@@ -16,7 +16,7 @@ from oncofusion_client.data.numbers import NumberReader
 from oncofusion_client.data.roster import Matcher
 from oncofusion_client.data.table import MOST_ROWS, Table, column_key, tidy
 
-_LABEL_KEYS = frozenset({"cancer", "cancertype", "stage", "patientid"})
+_LABEL_KEYS = frozenset({"cancer", "cancertype", "stage", "patientid", "mrn", "dob", "nhsnumber"})
 Parsed = tuple[list[int], list[str], Array, Array]  # roster rows, markers, values, censoring
 
 

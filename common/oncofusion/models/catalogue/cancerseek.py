@@ -57,6 +57,9 @@ class CancerSeek(Program):
         logit = steps.along(lines, self.features(_RAISED, [cuts], inputs))[..., 0]
         return Scores(logit.astype(np.float32), self._forest.score(forest, inputs).origin)
 
+    def needs(self, weights: Array) -> list[str]:
+        return [self.recipe.markers()[at] for at in self._places]
+
     def _raw(self, scores: Array) -> Array:
         everything = np.zeros((len(scores), len(self.recipe.markers())))
         everything[:, self._places] = scores

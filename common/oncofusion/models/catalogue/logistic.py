@@ -17,7 +17,7 @@ class Logistic(Network):
         self.ridge = self.members / max(1, self.members - 1) / recipe.patients
         self.weight_decay = 0.0
         # Adam moves every weight alike, so a step shifts the logit more as markers are added.
-        self.learning_rate *= 60 / self.shapes["linear"].inputs ** 0.5
+        self.learning_rate *= 30 / self.shapes["linear"].inputs ** 0.5
 
     def layer_shapes(self) -> dict[str, Dense]:
         markers = sum(len(part.scaling.markers) for part in self.recipe.modalities.values())

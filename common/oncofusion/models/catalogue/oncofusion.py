@@ -33,7 +33,12 @@ class OncoFusion(Network):
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         several = len(recipe.modalities) > 1
-        self.dropout = (plan.network.input_dropout, plan.network.modality_dropout * several)
+        # A wide table has many redundant markers, and few patients for each: drop more of them.
+        wideness = np.clip((recipe.chosen().sum(axis=1).max() / 64) ** 0.5, 1, 3.5)
+        self.dropout = (
+            float(1 - (1 - plan.network.input_dropout) ** wideness),
+            plan.network.modality_dropout * several,
+        )
 
     def layer_shapes(self) -> dict[str, Dense]:
         width, outputs = self.plan.network.width, 1 + len(self.recipe.origins)
@@ -94,8 +99,8 @@ class OncoFusion(Network):
     def _encode_modalities(self, layers: Layers, batch: Batch) -> tuple[Tensor, Tensor]:
         """Tokens [E, D, M, B], and the linear path's outputs."""
         # Masked markers are zeros: scale up the rest, so that gaps do not read as a weak signal.
-        boost = 1 / batch.observed.clamp(min=_LEAST_OBSERVED)
-        linear_weight = batch.observed * boost * batch.quality
+        boost = 1 / batch.observed.clamp(min=_LEAST_OBSERVED * (1 - self.dropout[0]))
+        linear_weight = boost * batch.quality * (batch.observed > 0)
         tokens, linear = [], []
         for index, codes in enumerate(batch.codes):
             hidden = silu(layers(f"encoder {index}", codes) * boost[:, index, None])

@@ -31,6 +31,9 @@ class SingleMarker(Program):
             np.tile(sign * inputs.matrix()[:, int(order[0])], (self.members, 1)), None, inputs
         )
 
+    def needs(self, weights: Array) -> list[str]:
+        return self.ranking(weights)[:1]
+
     def ranked(self, parts: list[Array]) -> Array:
         return parts[0]
 

@@ -23,20 +23,28 @@ class Svm(LinearSvm):
         draws = stream(plan.seed, "kernel").standard_normal(
             (self.members, _FREQUENCIES, chosen.shape[1])
         )
-        # In scikit-learn's terms, gamma = 0.7 / markers, and C = 2 for features of unit norm.
+        # In scikit-learn's terms, gamma = 0.7 / markers, and C = 1 for features of unit norm.
         self._frequencies = torch.tensor(
             draws * (1.4 / chosen.sum(axis=1).max()) ** 0.5, dtype=torch.float32
         )
-        self.ridge *= _FREQUENCIES / 2
+        # Random features blur the kernel's linear part most, so that part is also given exactly.
+        self._linear_scale = (_FREQUENCIES / chosen.sum(axis=1).max().item()) ** 0.5
+        self.ridge *= _FREQUENCIES
         self.learning_rate /= 2
 
     def layer_shapes(self) -> dict[str, Dense]:
-        return {"linear": Dense(2 * _FREQUENCIES, 1 + len(self.recipe.origins), gain=0)}
+        return {
+            "linear": Dense(
+                2 * _FREQUENCIES + len(self.recipe.markers()), 1 + len(self.recipe.origins), gain=0
+            )
+        }
 
     def forward(self, layers: Layers, batch: Batch) -> Outputs:
         scores = torch.cat([codes.mT for codes in batch.codes], dim=2).mT
         angles = self._frequencies.to(scores) @ scores
-        outputs = layers("linear", torch.cat([angles.sin(), angles.cos()], dim=1))
+        outputs = layers(
+            "linear", torch.cat([angles.sin(), angles.cos(), scores * self._linear_scale], dim=1)
+        )
         return Outputs(outputs[:, 0], outputs[:, 1:])
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.folds import part_count
 from oncofusion.models.combinations import Bundle, as_part, part_of
 from oncofusion.models.packing import pack, unpack
 from oncofusion.models.programs.sums import STATISTICS, Rows, Statistic
@@ -134,6 +135,9 @@ class Program(ABC):
         names = self.recipe.markers()
         return [names[int(at)] for at in self.ranked(unpack(weights))]
 
+    def needs(self, weights: Array) -> list[str]:
+        return []
+
     def accepts(self, weights: Array) -> bool:
         try:
             return self.score(weights, self.recipe.blank_inputs(1)).logit.shape == (self.members, 1)
@@ -169,7 +173,22 @@ class Respondent:
         classes, count = (
             (rows.origin, len(program.recipe.origins)) if of_origins else (rows.cancer, 2)
         )
-        trains = (rows.inner_fold != np.arange(program.members)[:, None]) & (classes >= 0)
+        trains = _trained_on(rows.inner_fold, classes, program.plan)
         asked = Rows(features, classes, count, trains, program.plan.minimum_group_size)
         answer = STATISTICS[statistic](asked, *unpack(parts[2]))
         return Update(answer.ravel() / program.recipe.patients, {})
+
+
+def _trained_on(inner_fold: Array, classes: Array, plan: Plan) -> Array:
+    """[members, patients]. Subtracting two members' or folds' sums must not isolate a few patients.
+
+    So a class too small to split is given whole to every member, and a smaller one to none.
+    """
+    trains = inner_fold != np.arange(plan.training.members)[:, None]
+    for label in np.unique(classes):
+        own, least = classes == label, plan.minimum_group_size
+        if label < 0 or own.sum() < least * max(1, part_count(plan) - 1):
+            trains[:, own] = False
+        elif np.unique(inner_fold[own], return_counts=True)[1].min() < least:
+            trains[:, own] = True
+    return trains

@@ -74,13 +74,12 @@ def histograms(rows: Rows, edges: Array) -> Array:
         run[..., cell], held = run[..., cell - 1] + closes, held * ~closes + counts[..., cell]
         left -= counts[..., cell]
     run = (run + np.arange(left.size).reshape(*left.shape, 1) * counts.shape[3]).ravel()
-    # Empty bins beside a well-filled one stay empty: that exposes nobody.
-    sharing = counts.ravel() > 0
-    sharing |= np.bincount(run, sharing * (counts.ravel() < rows.minimum))[run] > 0
-    means = np.bincount(run, counts.ravel()) / np.bincount(run, sharing).clip(1)
-    return (means[run] * sharing).reshape(counts.shape) * (
-        counts.sum(axis=3, keepdims=True) >= rows.minimum
-    )
+    # A run with a well-filled bin, such as a tie, gives that bin all its count.
+    filled = counts.ravel() * (counts.ravel() >= rows.minimum)
+    weights = np.where(np.bincount(run, filled)[run] > 0, filled, 1)
+    shares = np.bincount(run, counts.ravel()) / np.bincount(run, weights).clip(1)
+    enough = counts.sum(axis=3, keepdims=True) >= rows.minimum
+    return (shares[run] * weights).reshape(counts.shape) * enough
 
 
 def joint_counts(rows: Rows, settings: Array) -> Array:

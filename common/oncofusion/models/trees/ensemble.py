@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,11 @@ class TreeEnsemble(ABC):
         markers, names = self.nodes(weights)[:, MARKER].astype(int), self.recipe.markers()
         splits = np.bincount(markers[markers >= 0], minlength=len(names))
         return [names[at] for at in np.argsort(-splits, kind="stable") if splits[at]]
+
+    def needs(self, weights: Array) -> list[str]:
+        return (
+            [] if self.usable.all() else [*compress(self.recipe.markers(), self.usable.any(axis=0))]
+        )
 
     def accepts(self, weights: Array) -> bool:
         try:

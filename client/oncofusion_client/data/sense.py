@@ -1,0 +1,45 @@
+"""Slips that leave every cell readable, and the cohort wrong."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.samples import Samples
+
+_STAGES = frozenset({"I", "II", "III", "IV"})
+_PLACEHOLDERS = (-99, -999, -9999)
+_MOST_CHECKED_MARKERS = 10_000
+
+
+def require_sense(folder: Path, cohort: Cohort, samples: Samples) -> None:
+    problems, labels = [], samples.fields.get("cancer", {})
+    staged = Counter(
+        labels.get(row)
+        for row, stage in samples.fields.get("stage", {}).items()
+        if stage in _STAGES
+    )
+    if staged[0] >= 5 and not staged[1]:
+        problems.append(
+            f"{staged[0]} controls have a stage, and no cancer has one. Are the labels reversed?"
+        )
+    for patient, count in Counter(cohort.patient_ids.tolist()).most_common(1):
+        if count > max(50, len(cohort) / 10):
+            problems.append(
+                f"{count} samples have the patient_id {patient!r}. Leave an unknown id empty."
+            )
+    for name, assay in cohort.measurements.assays.items():
+        values = assay.values[:, :_MOST_CHECKED_MARKERS]
+        coded = np.isin(values, _PLACEHOLDERS)
+        if (
+            suspect := np.flatnonzero(coded.any(axis=0) & ~((values < 0) & ~coded).any(axis=0))
+        ).size:
+            problems.append(
+                f"{name} {some(assay.markers[at] for at in suspect)} has {values[coded][0]:g} "
+                f"among values that are never negative. If it means missing, list it under "
+                f"`missing` in site.toml."
+            )
+    if problems:
+        raise OncoFusionError("\n".join(f"{folder}: {problem}" for problem in problems))
