@@ -7,6 +7,7 @@ sites' weights. It gets its inputs ready made, and neither validates nor reports
 import json
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
@@ -18,6 +19,7 @@ from oncofusion.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.release.summaries import GroupSummaries
 from oncofusion_client.work.cores import core_count, core_pool
+from oncofusion_sim.forking import worker_context
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
 from plain_torch import as_tensors, local_steps, new_model
@@ -72,6 +74,8 @@ def plain_loop(trainings: list[tuple[int, dict[str, dict]]]) -> float:
 
 if __name__ == "__main__":
     found = []
+    with ProcessPoolExecutor(1, worker_context()) as warm:  # neither side is timed importing torch
+        warm.submit(int).result()
     for scale in (1, 5):
         with tempfile.TemporaryDirectory() as scratch:
             write_consortium(Path(scratch, "data"), 0, scale)

@@ -29,9 +29,11 @@ def simulate(
 ) -> None:
     """Run a whole study on this machine."""
     from oncofusion.plan import read_plan
+    from oncofusion_sim.forking import worker_context
 
     settings = read_plan(plan, seed, preset)
     with output_folder(out, overwrite, [sites] if sites else []) as staging:
+        worker_context()
         from oncofusion_server.report.manifest import read_manifest
         from oncofusion_server.report.terminal import print_summary, progress_bar
         from oncofusion_sim.simulate import simulate, site_folders

@@ -1,6 +1,5 @@
 """Each model without federation: on the pooled rows, and at each site alone."""
 
-import multiprocessing
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -23,11 +22,12 @@ from oncofusion_client.work.cores import core_count, core_pool, use_one_core
 from oncofusion_client.work.local_study import LocalStudy
 from oncofusion_server.results import Results, Twins
 from oncofusion_sim.direct import out_of_fold, pooled_rows, train_directly
+from oncofusion_sim.forking import worker_context
 from oncofusion_sim.workers import without_main_script
 
 
 def with_twins(results: Results, sites: Mapping[str, Path], recipes: dict[str, Recipe]) -> Results:
-    plan, context = results.plan, multiprocessing.get_context("forkserver")
+    plan, context = results.plan, worker_context()
     with (
         without_main_script(),
         ProcessPoolExecutor(core_count(), context, initializer=use_one_core) as workers,

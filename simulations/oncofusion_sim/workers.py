@@ -23,6 +23,7 @@ from oncofusion_client.app import client_app
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.release.gate import Gate
 from oncofusion_client.work.cores import core_count, core_pool
+from oncofusion_sim.forking import worker_context
 from oncofusion_sim.grid import Courier, deliver
 from oncofusion_sim.site import SimulatedSite
 
@@ -38,11 +39,7 @@ class Hosted:
 
 @contextmanager
 def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str, Hosted]]:
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "oncofusion.models.training.averaging"])
-    # Otherwise glibc returns every round's buffers to the system, and faults them in again.
-    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
-    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+    context = worker_context()
     count = min(len(sites), _WORKERS_PER_CORE * core_count())
     with ExitStack() as stack:
         workers = [

@@ -34,7 +34,7 @@ def unflagged_limits(
         cancers = np.bincount(level, cancer[own]).astype(int)
         runs = [
             at
-            for at in np.flatnonzero(counts >= minimum)
+            for at in np.flatnonzero(counts >= minimum).tolist()
             if len(levels) > 2 * _NEIGHBOURS and _is_limit(counts, at, cancers[at], share)
         ]
         # A marker that is often undetected can have a lower limit anywhere, even near its top.

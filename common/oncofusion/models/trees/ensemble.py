@@ -61,7 +61,7 @@ class TreeEnsemble(ABC):
 
     def needs(self, weights: Array) -> list[str]:
         return (
-            [] if self.usable.all() else [*compress(self.recipe.markers(), self.usable.any(axis=0))]
+            [] if self.usable.all() else [*compress(self.recipe.markers(), self.usable.sum(axis=0))]
         )
 
     def accepts(self, weights: Array) -> bool:
