@@ -11,7 +11,7 @@ from oncofusion_client.data.samples import Samples
 
 _STAGES = frozenset({"I", "II", "III", "IV"})
 _PLACEHOLDERS = (-99, -999, -9999)
-_MOST_CHECKED_MARKERS = 10_000
+_MOST_CHECKED_MARKERS = 2000
 
 
 def require_sense(folder: Path, cohort: Cohort, samples: Samples) -> None:

@@ -7,17 +7,16 @@ from itertools import pairwise
 import numpy as np
 
 from oncofusion.record import Array
-from oncofusion_client.data.formats.block import require_size
+from oncofusion_client.data.formats.block import MOST_CELLS, require_size
 from oncofusion_client.data.numbers import LARGEST
 from oncofusion_client.data.rows import MOST_LINE_BYTES, open_bytes
 from oncofusion_client.data.table import Table, tidy
 from oncofusion_client.work.cores import core_count
 
 _BLOCK_BYTES = 2**22
-Part = tuple[list[str], Array]
 
 
-def read_plain_matrix(table: Table) -> Part | None:
+def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     """The first column, and the rest as numbers.
 
     None if the file is small, or has anything unusual: the general reader then takes it, and names
@@ -27,37 +26,37 @@ def read_plain_matrix(table: Table) -> Part | None:
     special = source.where or source.missing or source.decimal == "," or delimiter == ";"
     if not table.rows.is_large or special or table.id_column() != 0:
         return None
-    width, parts, waiting = len(table.columns) - 1, list[Part](), deque[Future[Part]]()
+    path, width = table.rows.path, len(table.columns) - 1
+    # Pages that are never written cost nothing, so reserve room for the most that could come.
+    most_cells = min(
+        MOST_CELLS, path.stat().st_size * (4 if path.suffix.lower() == ".gz" else 1) // 2
+    )
+    matrix, filled = np.empty((most_cells // width + 1, width), np.float32), 0
+    names, waiting = list[str](), deque[Future[list[str]]]()
     try:
-        with open_bytes(table.rows.path) as file, ThreadPoolExecutor(core_count()) as cores:
+        with open_bytes(path) as file, ThreadPoolExecutor(core_count()) as cores:
             for _ in range(table.header_line):
                 file.readline(MOST_LINE_BYTES)
-            lines = 0
             while block := file.read(_BLOCK_BYTES) + file.readline(MOST_LINE_BYTES):
-                waiting.append(cores.submit(_parse, block, delimiter.encode(), width))
+                lines = list(filter(None, block.splitlines()))
+                rows, filled = matrix[filled : filled + len(lines)], filled + len(lines)
+                require_size(table.name, filled, width)
+                waiting.append(cores.submit(_parse, lines, delimiter.encode(), rows))
                 if len(waiting) > 2 * core_count():
-                    parts.append(waiting.popleft().result())
-                    require_size(table.name, lines := lines + len(parts[-1][0]), width)
-            parts += [part.result() for part in waiting]
+                    names += waiting.popleft().result()
+            names += [name for part in waiting for name in part.result()]
     except ValueError:
         return None
-    waiting.clear()
-    names = [name for part_names, _ in parts for name in part_names]
-    matrix, end = np.empty((len(names), width), np.float32), len(names)
-    while parts:  # freeing each part as it is copied keeps the peak near one matrix
-        values = parts.pop()[1]
-        matrix[end - len(values) : end] = values
-        end -= len(values)
-    return (names, matrix) if names else None
+    return (names, matrix[:filled]) if names else None
 
 
-def _parse(block: bytes, delimiter: bytes, width: int) -> Part:
-    """Arrow is quickest on one long column, whatever the table's shape."""
+def _parse(lines: list[bytes], delimiter: bytes, rows: Array) -> list[str]:
+    """Fills `rows`. Arrow is quickest on one long column, whatever the table's shape."""
     import pyarrow as pa
     from pyarrow import csv
 
-    names, rests = [], []
-    for line in filter(None, block.splitlines()):
+    names, rests, width = [], [], rows.shape[1]
+    for line in lines:
         name, _, rest = line.partition(delimiter)
         names.append(tidy(name.decode().strip('"')))
         rests.append(rest)
@@ -79,4 +78,5 @@ def _parse(block: bytes, delimiter: bytes, width: int) -> Part:
     values = np.concatenate([part.to_numpy(zero_copy_only=False) for part in column.chunks])
     if (np.abs(values) >= LARGEST).any():
         raise ValueError("not a plain matrix")
-    return names, values.reshape(len(names), width)
+    rows[:] = values.reshape(rows.shape)
+    return names
