@@ -24,8 +24,8 @@ from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch
 from oncofusion_client.release.groups import named_levels, partition
-from oncofusion_client.release.scores import _tallies, _tally
-from oncofusion_client.work.leaks import histogram, unflagged_limits
+from oncofusion_client.release.scores import _tallies, _tally, histogram
+from oncofusion_client.work.leaks import unflagged_limits
 from oncofusion_client.work.patients import Patients
 
 K = 5

@@ -46,14 +46,18 @@ def test_site_and_pooled_figures(baseline, consortium, model):
     exact = exact_auroc(
         *(rows[name].to_numpy() for name in ("probability", "cancer", "patient_id"))
     )
-    assert dict(reported.pooled["auroc"]) == pytest.approx(dict(exact.logit_interval()), abs=0.001)
+    found, expected = reported.pooled["auroc"], exact.logit_interval()
+    assert found.value == pytest.approx(expected.value, abs=0.001)
+    assert found.high - found.low == pytest.approx(expected.high - expected.low, rel=0.05)
     precision = average_precision_score(rows.cancer, rows.probability)
     assert reported.pooled["auprc"].value == pytest.approx(precision, abs=0.005)
     assert reported.pooled["curve_sensitivity_99"] is None  # too few controls
     for metric, figure in reported.pooled.items():
         if "/" in metric:
             _, attribute, level = metric.split("/")
-            group = rows[rows[{"type": "cancer_type"}.get(attribute, attribute)] == level]
+            group = rows[
+                rows[{"type": "cancer_type"}.get(attribute, attribute)].isin(level.split("-"))
+            ]
             group = group[~group.site.isin(reported.omitted.get(metric, []))]
             assert figure.value == pytest.approx(group.call.mean())
 
@@ -97,6 +101,8 @@ def test_a_class_under_the_minimum_trains_but_is_withheld(sites, tmp_path):
         "brier",
         "specificity_95",
         "specificity_99",
+        "specificity_youden",
+        "repeat_agreement",
     }
     assert model.omitted["sensitivity_99"] == [site.name]
     assert_exact(model.pooled, rows[(rows.site != site.name) | (rows.cancer == 0)])

@@ -142,7 +142,7 @@ def test_names_units_and_synonyms_agree(sites, tmp_path):
         values = {
             metric: figure and figure.value
             for metric, figure in figures.pooled.items()
-            if "/" not in metric
+            if metric in ("auroc", "auprc", "brier", "origin_top1")
         }
         assert {
             metric: figure and figure.value

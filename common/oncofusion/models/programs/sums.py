@@ -109,15 +109,12 @@ def joint_counts(rows: Rows, settings: Array) -> Array:
 
 
 def _pool_small(counts: Array, expected: Array, minimum: int) -> Array:
+    """If even their total is too small to show, the small cells' patients go to the fullest cell."""
     small = counts < minimum
-    few = (counts * small).sum(axis=-1, keepdims=True)
-    next_smallest = np.where(small, np.inf, counts).min(axis=-1, keepdims=True)
-    small |= (counts == next_smallest) & (few > 0) & (few < minimum)
     shared, weights = (counts * small).sum(axis=-1, keepdims=True), expected * small
-    spread = (
-        shared * (shared >= minimum) * weights / weights.sum(axis=-1, keepdims=True).clip(1e-300)
-    )
-    return np.where(small, spread, counts)
+    fullest = (np.arange(counts.shape[-1]) == counts.argmax(axis=-1)[..., None]) & ~small
+    weights = np.where(shared >= minimum, weights, fullest)
+    return counts * ~small + shared * weights / weights.sum(axis=-1, keepdims=True).clip(1e-300)
 
 
 Statistic = Callable[..., Array]
