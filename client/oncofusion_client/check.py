@@ -31,7 +31,7 @@ def check_folder(folder: Path, all_names: bool, excluded: Set[str] = frozenset()
         for line in (*report.mapping, *(f"Note: {note}" for note in report.notes)):
             typer.echo(line)
     _show(loaded, all_names)
-    _check_leaks(loaded.cohort)
+    _check_leaks(loaded.cohort, report.doubts)
     return loaded
 
 
@@ -40,8 +40,8 @@ def check_home(home: SiteHome, all_names: bool) -> None:
     loaded.seen().save(home.seen_names_file)
 
 
-def _check_leaks(cohort: Cohort) -> None:
-    stops, everyone, least = [], np.ones(len(cohort), bool), Plan().minimum_group_size
+def _check_leaks(cohort: Cohort, doubts: list[str]) -> None:
+    stops, everyone, least = [*doubts], np.ones(len(cohort), bool), Plan().minimum_group_size
     if max(len(set(cohort.patient_ids[cohort.cancer == label])) for label in (0, 1)) < least:
         stops.append(f"A study needs {least} patients with cancer, or {least} controls.")
     if both := cohort.with_both_labels():

@@ -18,16 +18,21 @@ from loopback import LoopbackConsortium, wait_until
 from oncofusion.plan import Plan
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
+from proxy import proxy_to
 from stock import stock_flower
 from study import ready_made
 
 PLAN = 'models = ["oncofusion"]\ntraining = {rounds = 5, members = 2}\n'
 
 
-def ours(root: Path, data: dict[str, Path]) -> float:
-    with LoopbackConsortium(root / "ours", data) as consortium:
-        consortium.launch_all()
+def ours(root: Path, data: dict[str, Path], delay: float = 0) -> float:
+    with (
+        LoopbackConsortium(root / "ours", data) as consortium,
+        proxy_to(consortium.port, delay) as slow,
+    ):
+        consortium.launch("coordinator")
         for site in data:
+            consortium.launch(site, **({"HTTPS_PROXY": slow.url} if delay else {}))
             consortium.site(site, "check")
             for peer, digits in consortium.fingerprints.items():
                 consortium.site(site, "pin", peer, digits)
@@ -62,6 +67,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         write_consortium(Path(scratch, "data"), 0)
         data = dict([*site_folders(Path(scratch, "data")).items()][:3])
+        print(f"With 100 ms each way on every link: {ours(Path(scratch, 'far'), data, 0.1):.1f} s")
         own, theirs = ours(Path(scratch), data), stock(Path(scratch), data)
     figures = {"ratio": theirs / own, "oncofusion_seconds": own, "flower_seconds": theirs}
     print(json.dumps({name: round(value, 2) for name, value in figures.items()}))

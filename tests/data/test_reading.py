@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import edit
+from helpers import command, edit
 from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.folder import read_cohort, read_study_cohort
 
@@ -147,11 +147,6 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        (
-            "samples",
-            lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int)),
-            "labels reversed",
-        ),
         ("samples", lambda rows: rows.assign(patient_id="anonymous"), "patient_id 'anonymous'"),
         (
             "protein",
@@ -165,3 +160,12 @@ def test_slips_that_leave_every_cell_readable(sites, file, change, message):
     edit(sites / f"synthetic-a/{file}.csv", change)
     with pytest.raises(OncoFusionError, match=message):
         read_cohort(sites / "synthetic-a")
+
+
+def test_reversed_labels_stop_a_hospital(sites):
+    edit(
+        sites / "synthetic-a/samples.csv",
+        lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int)),
+    )
+    done = command("site", "check", sites / "synthetic-a", check=False)
+    assert done.returncode == 1 and "labels reversed" in done.stderr

@@ -6,9 +6,10 @@ import time
 import psutil
 import pytest
 
-from deployment.support import MARKER, PLAN, SHORT_PLAN, proxy_to
+from deployment.support import MARKER, PLAN, SHORT_PLAN
 from helpers import command, edit
 from loopback import free_port, wait_until
+from proxy import proxy_to
 
 pytestmark = pytest.mark.xdist_group("studies")
 

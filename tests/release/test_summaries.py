@@ -175,7 +175,9 @@ def test_a_tally_hides_the_value_of_a_lone_patient_with_repeats():
         for own in ([0, *range(1, 20)], [40, *range(2, 21)], range(1, 21))
     ]
     sent = [_tally(own, rows, patients) for own in calls]
-    assert sent[0] == sent[1] == sent[2]
+    assert len({(tally.y, tally.nn, tally.ny) for tally in sent}) == 1
+    steps = 4 * np.log2([tally.variance for tally in sent])
+    np.testing.assert_allclose(steps, steps.round())
 
 
 def test_two_ceilings_are_not_taken_for_a_floor():

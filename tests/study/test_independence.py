@@ -18,9 +18,7 @@ def fingerprints(results):
 
 
 def flip_labels(site):
-    edit(
-        site / "samples.csv", lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int), stage="")
-    )
+    edit(site / "samples.csv", lambda rows: rows.assign(cancer=1 - rows.cancer.astype(int)))
 
 
 def replace_features(site):

@@ -102,10 +102,10 @@ def read_cohort(
                 quality[0].name, join(quality, np.argsort(order)), assays, modalities is None, own
             )
     own.require_none()
-    for note in () if report else own.notes:
-        log.warning("%s", note)
     cohort = _cohort(samples, order, assays)
-    require_sense(folder, cohort, samples)
+    require_sense(folder, cohort, samples, own)
+    for note in () if report else own.notes + own.doubts:
+        log.warning("%s", note)
     return cohort
 
 

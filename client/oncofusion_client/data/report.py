@@ -18,6 +18,7 @@ class Report:
         self.mapping: list[str] = []
         self.notes: list[str] = []
         self.problems: list[str] = []
+        self.doubts: list[str] = []  # stop a hospital, but a simulation may mean them
         self._counts = Counter[str]()
 
     def problem(self, file: str, text: str) -> None:

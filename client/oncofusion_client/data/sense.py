@@ -7,6 +7,7 @@ import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.report import Report
 from oncofusion_client.data.samples import Samples
 
 _STAGES = frozenset({"I", "II", "III", "IV"})
@@ -14,16 +15,13 @@ _PLACEHOLDERS = (-99, -999, -9999)
 _MOST_CHECKED_MARKERS = 2000
 
 
-def require_sense(folder: Path, cohort: Cohort, samples: Samples) -> None:
-    problems, labels = [], samples.fields.get("cancer", {})
-    staged = Counter(
-        labels.get(row)
-        for row, stage in samples.fields.get("stage", {}).items()
-        if stage in _STAGES
-    )
+def require_sense(folder: Path, cohort: Cohort, samples: Samples, report: Report) -> None:
+    problems, labels, stages = [], samples.fields.get("cancer", {}), samples.fields.get("stage", {})
+    staged = Counter(labels.get(row) for row, stage in stages.items() if stage in _STAGES)
     if staged[0] >= 5 and not staged[1]:
-        problems.append(
-            f"{staged[0]} controls have a stage, and no cancer has one. Are the labels reversed?"
+        report.doubts.append(
+            f"{folder}: {staged[0]} controls have a stage, and no cancer has one. Are the labels "
+            f"reversed?"
         )
     for patient, count in Counter(cohort.patient_ids.tolist()).most_common(1):
         if count > max(50, len(cohort) / 10):

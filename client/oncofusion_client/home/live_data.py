@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import logging
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.layout import Layout, files_of, read_layout
+from oncofusion_client.data.report import Report
 from oncofusion_client.home.home import SeenNames, SiteHome
 
 
@@ -55,7 +58,11 @@ class LiveData:
 
 
 def _load(folder: Path, excluded: set[str]) -> Loaded:
-    cohort = read_study_cohort(folder, excluded)
+    cohort = read_study_cohort(folder, excluded, report := Report())
+    for note in report.notes:
+        logging.getLogger("oncofusion.site").warning("%s", note)
+    if report.doubts:
+        raise OncoFusionError("\n".join(report.doubts))
     return Loaded(cohort, cohort.digest())
 
 

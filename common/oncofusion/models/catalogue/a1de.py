@@ -1,4 +1,4 @@
-"""CancerA1DE (Wong et al., 2019): each marker may depend on one other."""
+"""CancerA1DE: each marker may depend on one other."""
 
 from oncofusion.models.programs.dependence import Dependence
 

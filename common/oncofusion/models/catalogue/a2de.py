@@ -1,4 +1,4 @@
-"""CancerA2DE (Wong et al., 2019): each marker may depend on two others."""
+"""CancerA2DE: each marker may depend on two others."""
 
 from oncofusion.models.programs.dependence import Dependence
 

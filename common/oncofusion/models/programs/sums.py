@@ -109,7 +109,7 @@ def joint_counts(rows: Rows, settings: Array) -> Array:
 
 
 def _pool_small(counts: Array, expected: Array, minimum: int) -> Array:
-    """If even their total is too small to show, the small cells' patients go to the fullest cell."""
+    """If even their total is too small to show, the small cells' count goes to the fullest."""
     small = counts < minimum
     shared, weights = (counts * small).sum(axis=-1, keepdims=True), expected * small
     fullest = (np.arange(counts.shape[-1]) == counts.argmax(axis=-1)[..., None]) & ~small
