@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
+import oncofusion
 from a1de_leak import figures
 from helpers import real_data
 from methods import run_case
@@ -197,9 +198,9 @@ def test_a_lone_patient_in_a_cell_does_not_show(statistic):
     def counts(last):
         cells = np.array([[0, 0]] * 20 + [[1, 1]] * 9 + [[4, 4]] * 7 + [last], float)
         rows = sums.Rows(cells[None], np.zeros(37, int), 2, np.ones((1, 37), bool), 5)
-        return statistic(
-            rows, np.arange(5) + 0.5 if statistic is sums.histograms else np.array([6, 2])
-        )
+        if statistic is sums.histograms:
+            return statistic(rows, np.arange(5) + 0.5, np.zeros(1))
+        return statistic(rows, np.array([6, 2]))
 
     assert counts([2, 3]).sum() == pytest.approx(37 * (2 if statistic is sums.histograms else 1))
     np.testing.assert_allclose(counts([2, 3]), counts([3, 2]))
@@ -229,3 +230,12 @@ def test_methods_run_on_data_like_their_papers(case, least, tmp_path):
         assert (
             model.scenarios["dilution/0.5"].value > 0.75 > model.scenarios["dilution/0.001"].value
         )
+
+
+def test_cancerseek_reaches_about_its_published_sensitivity():
+    study = oncofusion.simulate(
+        real_data("cohorts/cancerseek"), models=["cancerseek"], validation="cross-validation"
+    )
+    assert study.results.models["cancerseek"].pooled["curve_sensitivity_99"].value == pytest.approx(
+        0.62, abs=0.05
+    )

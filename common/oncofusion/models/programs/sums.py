@@ -58,7 +58,7 @@ def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -
     return np.concatenate([hessians, gradients[:, :, None], total[:, :, None]], axis=2)
 
 
-def histograms(rows: Rows, edges: Array) -> Array:
+def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
     """[members, classes, features, bins]. Neighbouring bins share their counts until they hold a
     group.
     """
@@ -76,8 +76,10 @@ def histograms(rows: Rows, edges: Array) -> Array:
     run = (run + np.arange(left.size).reshape(*left.shape, 1) * counts.shape[3]).ravel()
     # A run with a well-filled bin, such as a tie, gives that bin all its count.
     filled = counts.ravel() * (counts.ravel() >= rows.minimum)
-    weights = np.where(np.bincount(run, filled)[run] > 0, filled, 1)
-    shares = np.bincount(run, counts.ravel()) / np.bincount(run, weights).clip(1)
+    # Any other may thin out towards the tails, so that it does not push quantiles outward.
+    taper = np.resize(np.exp(-thinning * np.abs(np.append(edges, edges[-1]))), len(run))
+    weights = np.where(np.bincount(run, filled)[run] > 0, filled, taper)
+    shares = np.bincount(run, counts.ravel()) / np.bincount(run, weights).clip(1e-300)
     enough = counts.sum(axis=3, keepdims=True) >= rows.minimum
     return (shares[run] * weights).reshape(counts.shape) * enough
 
