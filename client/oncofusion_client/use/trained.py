@@ -80,7 +80,9 @@ class TrainedModel:
         found = predictor.judge(scores, self.recipe.origins)
 
         def shown(values: Array) -> Array:
-            return np.where(refused, "" if values.dtype == object else np.nan, values)
+            if values.dtype == object:
+                return np.where(refused, "", values)
+            return np.where(refused, np.nan, values.astype(np.float64))
 
         def call(values: Array) -> pd.arrays.IntegerArray:
             return pd.arrays.IntegerArray(values.astype(np.int8), refused)
