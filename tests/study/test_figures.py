@@ -166,4 +166,5 @@ def test_other_real_cohorts_run(name, tmp_path):
     outcome = run(real_data(f"cohorts/{name}"), tmp_path, plan)
     outcome.save(tmp_path)
     model = outcome.results.models["logistic"]
+    assert (model.pooled["origin_top1"] is None) == (name in ("delfi", "heart"))
     assert (model.pooled if by_source else model.meta)["auroc"].value > 0.65

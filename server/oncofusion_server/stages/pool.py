@@ -43,11 +43,15 @@ def summarise(
         "auprc": {site: part.auprc for site, part in sites.items() if part.auprc},
     }
     pooled: dict[str, Estimate | None] = dict.fromkeys(METRICS)
-    patients = {}
+    patients, unsummarised = {}, list[str]()
     for metric, by_site in tallies.items():
         figures[metric] = {site: tally.figure() for site, tally in by_site.items()}
         total = reduce(operator.add, by_site.values())
         pooled[metric], patients[metric] = _interval(metric, total.figure()), total.patients
+    if any(_has_types(part) and not part.guesses for part in sites.values()):
+        # A fold that knew no origins guessed none. The other sites alone would flatter the model.
+        for metric in ("origin_top1", "origin_top2"):
+            pooled[metric], unsummarised = None, [*unsummarised, metric]
     roc = curves = None
     if scores:
         clinical, curves = _clinical(scores, tallies, prevalence)
@@ -59,7 +63,9 @@ def summarise(
     return Validation(
         pooled=pooled,
         meta={
-            metric: random_effects([*figures.get(metric, {}).values()], _is_proportion(metric))
+            metric: None
+            if metric in unsummarised
+            else random_effects([*figures.get(metric, {}).values()], _is_proportion(metric))
             for metric in pooled
         },
         sites={
@@ -80,6 +86,10 @@ def summarise(
         scenarios=(scenarios := _scenarios(sites.values())),
         limit_of_detection=_limit_of_detection(scenarios),
     )
+
+
+def _has_types(site: Performance) -> bool:
+    return any("/type/" in metric for metric in site.tallies)
 
 
 def _clinical(
