@@ -181,6 +181,7 @@ class Reason(StrEnum):
     PROTOCOL = "it speaks another protocol version: install the same OncoFusion release on both"
     OUTSIDE_PLAN = "the request lies outside the approved plan"
     DATA = "its data cannot be used; the site's own log has the cause"
+    STORAGE = "it cannot write to its disk, which may be full"
     SMALL_GROUP = "the reply would describe fewer patients than the minimum group size"
     DIVERGED = "training diverged; lower training.learning_rate"
     INTERNAL = "an internal fault occurred; the site's own log has the cause"
