@@ -90,9 +90,10 @@ def clipped(uses: list[Use], samples: int) -> list[Use]:
     product of two small Gram matrices. One backward pass then serves (Bu et al., 2023).
     """
     squares, magnitude = torch.zeros(2, len(uses[0].inputs), samples)
-    grams: dict[int, torch.Tensor] = {}  # layers that read the same inputs share one
+    grams: dict[object, torch.Tensor] = {}  # layers that read the same inputs share one
     for use in uses:
-        if (key := use.inputs.data_ptr()) not in grams:
+        key = (use.inputs.data_ptr(), use.inputs.shape, use.inputs.stride())
+        if key not in grams:
             grams[key] = _gram(use.inputs, samples) + 1  # the bias is an input of one
         terms = grams[key] * _gram(use.outputs, samples)
         squares += terms.sum(dim=(1, 2))
