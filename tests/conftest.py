@@ -1,4 +1,5 @@
 import shutil
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,12 @@ from oncofusion_sim.synthetic import write_consortium
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def subnormal_floats_stay_on():
+    yield
+    assert sys.float_info.min / 2 > 0
 
 
 @pytest.fixture(scope="session")

@@ -11,16 +11,20 @@ from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.release.summaries import GroupSummaries
-from oncofusion_client.work.cores import core_pool, use_one_core
+from oncofusion_client.work.cores import core_pool
 from oncofusion_sim.direct import pooled_rows, train_directly
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
 
 
+def train(model, sites):
+    with core_pool(1) as cores:
+        return cores.submit(train_directly, model, sites, np.random.default_rng(0)).result()
+
+
 @pytest.fixture(scope="session")
 def federation(tmp_path_factory):
     """Four synthetic sites that train, and as many new patients again to test on."""
-    use_one_core()
     root = tmp_path_factory.mktemp("federation")
     for seed, name in enumerate(("train", "test")):
         write_consortium(root / name, seed + 10)
@@ -46,8 +50,12 @@ def federation(tmp_path_factory):
     @cache
     def trained(name):
         model = build_model(name, plan, recipe)
-        return model, train_directly(model, sites, np.random.default_rng(0))
+        return model, train(model, sites)
 
     return SimpleNamespace(
-        recipe=recipe, sites=sites, trained=trained, test=pooled_rows(list(rows_of("test")))
+        recipe=recipe,
+        sites=sites,
+        train=train,
+        trained=trained,
+        test=pooled_rows(list(rows_of("test"))),
     )

@@ -14,7 +14,6 @@ from oncofusion.models.build import build_model
 from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
 from oncofusion.plan import ABLATIONS
 from oncofusion_client.data.folder import read_cohort
-from oncofusion_sim.direct import train_directly
 
 pytestmark = pytest.mark.xdist_group("models")
 every_model = pytest.mark.parametrize(
@@ -54,14 +53,14 @@ def test_every_leaf_holds_a_group(name, federation):
 
 @pytest.mark.parametrize("name", ["cdai", "stacking"])
 def test_a_program_goes_on_after_a_restart_in_any_round(name, federation):
-    (model, weights), rng = federation.trained(name), np.random.default_rng(0)
+    model, weights = federation.trained(name)
 
     class Forgetful:
         def __getattr__(self, key):
             model._live = None
             return getattr(model, key)
 
-    np.testing.assert_array_equal(train_directly(Forgetful(), federation.sites, rng), weights)
+    np.testing.assert_array_equal(federation.train(Forgetful(), federation.sites), weights)
 
 
 @pytest.fixture(params=["oncofusion", "logistic"])

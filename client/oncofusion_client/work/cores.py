@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from oncofusion.errors import OncoFusionError
 
@@ -10,12 +11,29 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _CorePool(ThreadPoolExecutor):
+    def __init__(self, threads: int) -> None:
+        import torch  # slow to import, and readers need only the count of cores
+
+        super().__init__(threads, "core", initializer=use_one_core)
+        # Torch gives the latest count to each thread that has none yet, so settle this thread's.
+        self._callers_threads = torch.get_num_threads()
+
+    def __exit__(self, *error: Any) -> None:
+        import torch
+
+        self.shutdown()
+        torch.set_num_threads(self._callers_threads)
+
+
 def core_pool(threads: int | None = None) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads or core_count(), "core", initializer=use_one_core)
+    """Used in a `with` block, it leaves no setting of torch changed."""
+    return _CorePool(threads or core_count())
 
 
 def use_one_core() -> None:
-    import torch  # slow to import, and readers need only the count of cores
+    """Only for a thread or process of our own: it also turns subnormal floats into zeros."""
+    import torch
 
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
