@@ -16,6 +16,7 @@ from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import Block, Reading, join
 from oncofusion_client.data.layout import AssaySource, Layout, read_layout
+from oncofusion_client.data.percent import with_evident_scale, with_stated_scale
 from oncofusion_client.data.report import Report
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
 from oncofusion_client.data.sense import require_sense
@@ -51,6 +52,9 @@ def read_study_cohort(
             f"{some(cohort.sample_ids[~measured])}."
         )
         report.notes.append(note) if report else log.warning("%s", note)
+    assays = cohort.measurements.assays
+    in_use = {name: assay for name, assay in assays.items() if assay.present.any()}
+    cohort = replace(cohort, measurements=replace(cohort.measurements, assays=in_use))
     return cohort.where(measured)
 
 
@@ -61,7 +65,10 @@ def read_cohort(
     report: Report | None = None,
     layout: Layout | None = None,
 ) -> Cohort:
-    """Read every modality, or only those named. Notes go to `report`, or else to the log."""
+    """Read every modality, or only those named. Notes go to `report`, or else to the log.
+
+    Samples that are not `labelled` are for scoring, so the model says whether they are in percent.
+    """
     own, layout = report or Report(), layout or read_layout(folder)
     if labelled and not layout.samples:
         raise OncoFusionError(
@@ -85,7 +92,10 @@ def read_cohort(
             with own.carrying_on():
                 for block in _reader(source)(Reading(folder, source, samples.roster, own)):
                     own.mapping.append(f"{name}: {block.name}")
-                    found.append(_as_fractions(block, name, source, own))
+                    block = with_stated_scale(block, source)
+                    if labelled and name == "methylation" and source.format == "table":
+                        block = with_evident_scale(block, samples.roster.ids, own)
+                    found.append(block)
         return found
 
     blocks = {name: blocks_of(name, sources) for name, sources in wanted.items()}
@@ -102,6 +112,8 @@ def read_cohort(
                 quality[0].name, join(quality, np.argsort(order)), assays, modalities is None, own
             )
     own.require_none()
+    if not assays:
+        raise OncoFusionError(f"{folder}: no table of measurements has any rows.")
     cohort = _cohort(samples, order, assays)
     require_sense(folder, cohort, samples, own)
     for note in () if report else own.notes + own.doubts:
@@ -133,30 +145,6 @@ def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
         columns={name: _one_spelling(column(name), str.casefold) for name in others},
         measurements=Measurements(assays, column("sex"), column("age", np.nan).astype(np.float32)),
     )
-
-
-def _as_fractions(block: Block, modality: str, source: AssaySource, report: Report) -> Block:
-    values = block.assay.values
-    if source.format != "table" or source.scale == "as written" or not values.size:
-        return block
-    if source.scale is None:
-        if modality != "methylation":
-            return block
-        highest = np.fmax.reduce(values[:, :: 1 + values.shape[1] // 5000], axis=0)
-        if np.mean(highest > 1.5) < 0.5 or np.nanmax(highest) > 100 or np.nanmin(values) < 0:
-            return block
-        if (
-            values.shape[1] >= 20
-            and np.nanmedian(values) > 5
-            and (np.fmax.reduce(values, axis=1) <= 1).any()
-        ):
-            raise OncoFusionError(
-                f"{block.name}: some samples look like percent, and others like fractions. Use one "
-                "scale, or give `scale` in site.toml."
-            )
-        report.notes.append(f"{block.name}: the values reach beyond 1, and are read as percent.")
-    values /= 100
-    return block
 
 
 def _attach_quality(

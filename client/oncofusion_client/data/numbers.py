@@ -9,7 +9,7 @@ import numpy as np
 from oncofusion.errors import OncoFusionError
 from oncofusion.features.measurements import ABOVE, BELOW, MEASURED
 from oncofusion.record import Array
-from oncofusion_client.data.table import MISSING_WORDS, Table
+from oncofusion_client.data.table import MISSING_WORDS, Table, word_key
 
 LARGEST = 1e30
 _SIGNS = {"<": BELOW, "<=": BELOW, "≤": BELOW, ">": ABOVE, ">=": ABOVE, "≥": ABOVE}
@@ -28,7 +28,7 @@ class NumberReader:
     def __init__(self, table: Table, below: Sequence[str] = (), above: Sequence[str] = ()) -> None:
         self._table = table
         self.mark: str = table.source.decimal or ""
-        self._missing = MISSING_WORDS | {word.casefold() for word in table.source.missing}
+        self._missing = MISSING_WORDS | set(map(word_key, table.source.missing))
         signs = _SIGNS | dict.fromkeys(below, BELOW) | dict.fromkeys(above, ABOVE)
         self._signs = sorted(
             ((sign.casefold(), side) for sign, side in signs.items()), reverse=True
@@ -65,7 +65,7 @@ class NumberReader:
 
     def _parse(self, written: str, column: str) -> tuple[float, int]:
         text = " ".join(written.casefold().replace("\N{MINUS SIGN}", "-").split())
-        if text in self._missing:
+        if word_key(text) in self._missing:
             return math.nan, MEASURED
         if _UNDETECTED.fullmatch(text) or ((text, BELOW) in self._signs and text not in _SIGNS):
             return 0.0, BELOW

@@ -12,16 +12,16 @@ from oncofusion_client.data.layout import Extract, SampleSource, extract, files_
 from oncofusion_client.data.numbers import NumberReader
 from oncofusion_client.data.report import Report
 from oncofusion_client.data.roster import Matcher, Roster
-from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, tidy
+from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, tidy, word_key
 
 _CANCER_WORDS = ("1", "yes", "y", "true", "cancer", "case")
 _CONTROL_WORDS = ("0", "no", "n", "false", "control", "healthy")
 _FEMALE_WORDS, _MALE_WORDS = ("female", "f", "woman"), ("male", "m", "man")
 _UNKNOWN_WORDS = MISSING_WORDS | {"unknown"}
-_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])\s?(?:[a-c]\d?)?", re.IGNORECASE)
+_STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])(?:\.0+)?\s?(?:[a-c]\d?)?", re.IGNORECASE)
 _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
-_ZERO_DECIMALS = re.compile(r"(?<=\d)([.,]0+)?([eE]\+0+)?$")
 _OLDEST = 130
+_MOST_LISTED_WORDS = 50
 FIELDS = ("patient_id", "cancer", "cancer_type", "stage", "sex", "age", "batch")
 _FIELD_OF = {column_key(name): name for name in FIELDS} | {"gender": "sex"}
 Value = str | float
@@ -80,6 +80,7 @@ def _read_table(table: Table, source: SampleSource, samples: Samples, labelled: 
         NumberReader(table),
     )
     parsed: dict[tuple[str, str], Value] = {}
+    labels = Counter[tuple[Value, str]]()
     for sample, cells in _by_sample(table):
         if (row := matcher.row(sample, f"line {table.line}")) is None:
             continue
@@ -88,11 +89,15 @@ def _read_table(table: Table, source: SampleSource, samples: Samples, labelled: 
             try:
                 if (value := parsed.get((name, text))) is None:
                     value = parsed[name, text] = _value(name, text, source, numbers)
+                if name == "cancer":
+                    labels[value, text] += 1
                 earlier = samples.fields.setdefault(name, {}).setdefault(row, value)
                 if earlier is not value and earlier != value and name in FIELDS:
                     raise ValueError(f"differs from {earlier!r} in an earlier table.")
             except ValueError as error:
                 table.problem(f"{text[:40]!r} {error}", table.columns[index])
+    if labels:
+        _report_labels(table, source, labels)
     numbers.finish()
     matcher.finish()
 
@@ -132,8 +137,8 @@ def _columns(table: Table, source: SampleSource) -> dict[str, Extract]:
 
 
 def _value(name: str, text: str, source: SampleSource, numbers: NumberReader) -> Value:
-    word = _ZERO_DECIMALS.sub("", text).casefold()
-    unknown = word in _UNKNOWN_WORDS or text in source.missing
+    word = word_key(text)
+    unknown = word in _UNKNOWN_WORDS or word in map(word_key, source.missing)
     if name == "cancer":
         stated = source.cancer_words or source.control_words
         sides = (
@@ -168,7 +173,24 @@ def _value(name: str, text: str, source: SampleSource, numbers: NumberReader) ->
 def _side(word: str, sides: tuple[Sequence[str], Sequence[str]], unknown: bool) -> int | None:
     """A side with the word `*` takes all others."""
     for wanted in (word,) if unknown else (word, "*"):
-        for side, words in enumerate(sides):
-            if wanted in map(str.casefold, words):
-                return side
+        matching = [side for side, words in enumerate(sides) if wanted in map(word_key, words)]
+        if len(matching) > 1:
+            raise ValueError("matches both lists of words in site.toml.")
+        if matching:
+            return matching[0]
     return None
+
+
+def _report_labels(table: Table, source: SampleSource, labels: Counter[tuple[Value, str]]) -> None:
+    """`labels` counts the samples by class and by the word in their cell."""
+    for label, title in enumerate(("controls", "cancers")):
+        words = [
+            f"{word!r} ({count:,})" for (own, word), count in labels.most_common() if own == label
+        ]
+        unlisted = len(words) - _MOST_LISTED_WORDS
+        listed = ", ".join(words[:_MOST_LISTED_WORDS]) + f" and {unlisted} more" * (unlisted > 0)
+        table.report.mapping.append(f"  {title}: {listed or 'none'}")
+    seen = {word_key(word) for _, word in labels} | {"*"}
+    stated = [*source.control_words, *source.cancer_words]
+    if "*" in stated and (unused := [word for word in stated if word_key(word) not in seen]):
+        table.report.notes.append(f"{table.name}: no label is {some(unused)} of site.toml.")

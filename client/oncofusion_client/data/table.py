@@ -1,5 +1,6 @@
 """A table within a file: its header below any title, its rows above any footnotes."""
 
+import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -31,6 +32,7 @@ MISSING_WORDS = frozenset(
 )
 MOST_ROWS = MOST_COLUMNS = 2_000_000
 _ID_KEYS = ("sampleid", "sample", "id")
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?(?:e\+0+)?")
 
 
 def column_key(name: str) -> str:
@@ -40,6 +42,13 @@ def column_key(name: str) -> str:
 
 def tidy(cell: str) -> str:
     return " ".join(cell.split())
+
+
+def word_key(text: str) -> str:
+    """For comparing a cell with a word of site.toml. `1.0` is `1`, but `Z00.0` is not `Z00`."""
+    word = tidy(text).casefold()
+    whole_number = _WHOLE_NUMBER.fullmatch(word)
+    return whole_number[1] if whole_number else word
 
 
 class Table:
@@ -54,6 +63,7 @@ class Table:
         self.rows = Rows(path, source.sheet)
         self.name, self._remaining = self.rows.name, iter(self.rows)
         self.line, self._first_cells_are_ids = 0, True
+        self.is_only_a_header = False
         self.columns = source.header or self._find_header()
         self.header_line = self.line
         if len(self.columns) > MOST_COLUMNS:
@@ -99,8 +109,7 @@ class Table:
         """The rows that `where` keeps."""
         width, footnotes, after_gap = len(self.columns), list[int](), False
         wanted = {
-            self.index(name): {word.casefold() for word in words}
-            for name, words in self.source.where.items()
+            self.index(name): set(map(word_key, words)) for name, words in self.source.where.items()
         }
         skipped = 0
         for line, cells in self._remaining:
@@ -113,7 +122,7 @@ class Table:
                 self.problem(f"{len(cells)} cells, but the header names {width} columns.")
             elif self.line > 50 * MOST_ROWS:
                 raise self.fault(f"more than the limit of {50 * MOST_ROWS:,} lines.")
-            elif all(tidy(cells[index]).casefold() in words for index, words in wanted.items()):
+            elif all(word_key(cells[index]) in words for index, words in wanted.items()):
                 after_gap = False
                 yield cells[:width]
             else:
@@ -181,6 +190,11 @@ class Table:
             ]
         self._first_cells_are_ids = any(self._names_a_sample(cells[0]) for _, cells in below)
         self._remaining = chain(rest, self._remaining)
+        if not any(cell.strip() for _, cells in rest for cell in cells):
+            filled_rows = (row for row in self._remaining if any(map(str.strip, row[1])))
+            first = list(islice(filled_rows, 1))
+            self.is_only_a_header = not first and not self._names_a_sample(columns[0])
+            self._remaining = chain(first, self._remaining)
         return columns
 
     def _is_transposed(self) -> bool:

@@ -97,6 +97,7 @@ def _summarise(
     return AssaySummary(
         markers=assay.markers,
         build=assay.build,
+        notations=[assay.notation] if assay.notation else [],
         unlisted_are_zero=assay.unlisted == 0,
         lower=lower,
         upper=upper,

@@ -19,6 +19,7 @@ from oncofusion_client.data.formats.block import uncensored
 from oncofusion_client.data.layout import AssaySource, Layout, SampleSource
 from oncofusion_client.data.numbers import LARGEST
 from oncofusion_client.data.samples import FIELDS
+from oncofusion_client.use.notation import in_fractions
 
 Source: TypeAlias = str | Path | pd.DataFrame | Mapping[str, pd.DataFrame]
 _MIXED = "table"
@@ -26,6 +27,11 @@ _MIXED = "table"
 
 def read_source(source: Source, recipe: Recipe) -> tuple[Array, Measurements]:
     """Sample ids and measurements, in the source's order."""
+    ids, measurements = _read_as_written(source, recipe)
+    return ids, in_fractions(measurements, ids, recipe)
+
+
+def _read_as_written(source: Source, recipe: Recipe) -> tuple[Array, Measurements]:
     if isinstance(source, str | Path):
         return _read_path(Path(source), recipe)
     frames = {_MIXED: source} if isinstance(source, pd.DataFrame) else dict(source)
@@ -96,8 +102,6 @@ def _plain_numbers(
             or (values := frame.to_numpy()).dtype.kind not in "fiu"
             or (np.abs(values) >= LARGEST).any()
         ):
-            return None
-        if name == "methylation" and (values > 1.5).any():
             return None
         assays[name] = uncensored(markers, values)
     if (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from oncofusion.record import Array
 BELOW, MEASURED, ABOVE = -1, 0, 1
 KINDS = ("methylation", "mutation", "protein", "metabolite", "end_motif", "radiomics", "clinical")
 COVARIATES = "age and sex"
+# No fraction reaches this, even after normalisation has pushed it a little past 1.
+BEYOND_A_FRACTION = 1.5
+Notation = Literal["fraction", "percent"]
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,9 @@ class Assay:
     quality: dict[str, Array] = field(default_factory=dict)
     build: str = ""  # of the genome, where it matters
     open_panel: bool = False  # the rows, not a header, named the markers
-    unlisted: float = (
-        np.nan
-    )  # the value of other markers: 0 for genes in which nobody has a variant
+    unlisted: float = np.nan  # the value of other markers: 0 for genes with no variant in anyone
+    # How the file wrote what are now fractions. None until that is settled, and for other values.
+    notation: Notation | None = None
 
     def __getitem__(self, rows: Array) -> "Assay":
         quality = {name: values[rows] for name, values in self.quality.items()}

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from scipy.special import expit, logit
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import ABOVE, BELOW, Assay, Measurements
+from oncofusion.features.measurements import ABOVE, BELOW, Assay, Measurements, Notation
 from oncofusion.features.names import Panel
 from oncofusion.features.origins import possible_origins
 from oncofusion.plan import Limits
@@ -81,6 +81,7 @@ class Scaling(Record):
 
     markers: list[str] = Field(min_length=1)
     ppm: float = Field(0, ge=0, le=100)  # within which m/z markers match
+    notations: list[Notation] = []  # in which the training sites wrote fractions
     lower: Floats
     upper: Floats
     below: Floats  # what a `<` cell becomes: the lower limit, or else the low end of training
@@ -107,7 +108,8 @@ class Scaling(Record):
 
     def subset(self, indices: Array) -> "Scaling":
         arrays = {name: value[indices] for name, value in self if isinstance(value, np.ndarray)}
-        return Scaling(markers=[self.markers[index] for index in indices], ppm=self.ppm, **arrays)
+        markers = [self.markers[index] for index in indices]
+        return Scaling(markers=markers, ppm=self.ppm, notations=self.notations, **arrays)
 
     def require_same_scale(self, quartiles: Array, place: str) -> None:
         if names := [

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from oncofusion.features.measurements import Notation
 from oncofusion.record import Floats, Integers, Record, Words, require_shapes
 from oncofusion.security.secure_sum import MaskKey
 from oncofusion.spec import NAME
@@ -39,6 +40,7 @@ class AssaySummary(Record):
 
     markers: list[str]
     build: str = ""
+    notations: list[Notation] = []  # in which it may have written fractions
     unlisted_are_zero: bool = False
     # Markers with limits inferred from ties, with one value only, and that restate the label.
     remarks: dict[Literal["unflagged_limits", "constant_at_site", "restated_label"], list[str]] = {}

@@ -20,7 +20,7 @@ from oncofusion.privacy.words import guarantee
 from oncofusion.record import Array, Record
 from oncofusion.stats.estimates import Estimate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks only fields that have defaults
 
 
 class Card(Record):
@@ -95,10 +95,10 @@ def load_model(folder: Path) -> ReleasedModel:
         )
     except (ValueError, KeyError, TypeError):
         raise OncoFusionError(f"{path}: truncated or edited. Copy the model again.") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise OncoFusionError(
-            f"{path}: format version {version}, but this OncoFusion reads {FORMAT_VERSION}. "
-            "Upgrade OncoFusion."
+            f"{path}: format version {version}, but this OncoFusion reads 1 to "
+            f"{FORMAT_VERSION}. Upgrade OncoFusion."
         )
     if digest != _digest(description, content):
         raise OncoFusionError(

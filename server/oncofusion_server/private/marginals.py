@@ -40,6 +40,7 @@ def summarise(markers: list[str], counts: Array, noise: Array, observed: Array) 
     sizes = np.rint(np.repeat(weights[:, used], _POINTS_PER_CELL, axis=1) / _POINTS_PER_CELL)
     return AssaySummary(
         markers=markers,
+        notations=["fraction", "percent"],  # a site does not say which, as no noise would cover it
         lower=lower,
         upper=upper,
         flagged=(below + above).sum(axis=1),

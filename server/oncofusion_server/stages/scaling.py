@@ -78,6 +78,7 @@ def agree_scaling(
         scaling = Scaling(
             markers=[markers[row] for row in kept],
             ppm=features.ppm,
+            notations=sorted({name for summary in summaries for name in summary.notations}),
             lower=lower[kept],
             upper=upper[kept],
             below=np.where(lower > -NO_LIMIT, lower, raw.lowest)[kept],

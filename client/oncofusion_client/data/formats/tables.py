@@ -24,6 +24,9 @@ def read_tables(reading: Reading) -> Iterator[Block]:
     source = reading.source
     for path in files_of(reading.folder, source.file):
         table = Table(path, source, reading.report, reading.roster.__contains__)
+        if table.is_only_a_header:
+            reading.report.notes.append(f"{table.name}: no rows, so no sample has these markers.")
+            continue
         matcher, numbers = (
             reading.matcher(table.name),
             NumberReader(table, source.below, source.above),

@@ -1,0 +1,73 @@
+"""Whether a site's methylation table is in percent. No one row decides that for the others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from oncofusion.errors import OncoFusionError, some
+from oncofusion.features.measurements import BEYOND_A_FRACTION, Notation
+from oncofusion.record import Array
+from oncofusion_client.data.formats.block import Block
+from oncofusion_client.data.layout import AssaySource
+from oncofusion_client.data.report import Report
+
+_MOST_CHECKED_MARKERS = 5000
+# Of a row's level against a typical row's. Fractions among percents lie near a hundredth.
+_LIKE_A_FRACTION, _LOW = 1 / 20, 1 / 3
+_LEAST_LOW_ROWS = 3
+_FEW_MARKERS = 3
+_MOST_STRAY_SHARE = 0.01  # of values outside 0 to 100
+
+
+def with_stated_scale(block: Block, source: AssaySource) -> Block:
+    if source.format != "table" or source.scale == "as written":
+        return _as_fractions(block, "fraction")
+    return _as_fractions(block, "percent") if source.scale == "percent" else block
+
+
+def with_evident_scale(block: Block, ids: Sequence[str], report: Report) -> Block:
+    """Refuses a table unless all its rows are plainly in one notation. `ids` are the roster's."""
+    values = block.assay.values[:, :: 1 + block.assay.values.shape[1] // _MOST_CHECKED_MARKERS]
+    if block.assay.notation or not values.size:
+        return block
+    highest = np.fmax.reduce(values, axis=1)
+    beyond = highest > BEYOND_A_FRACTION
+    if not beyond.any():
+        return _as_fractions(block, "fraction")
+    if np.mean((values < 0) | (values > 100), where=~np.isnan(values)) > _MOST_STRAY_SHARE:
+        return block  # M-values or scores, which neither notation fits
+
+    if 2 * np.count_nonzero(highest > 1) > np.count_nonzero(highest > 0):
+        odd, seeming, others = _fractions_among_percents(values, highest), "fractions", "percent"
+    else:
+        odd, seeming, others = beyond, "percent", "fractions"
+    if odd.any():
+        raise OncoFusionError(
+            f"{block.name}: the values of {some(ids[row] for row in block.rows[odd])} look like "
+            f"{seeming}, and those of the other samples like {others}. Use one scale. If it is one "
+            'already, say scale = "percent" or scale = "as written" in site.toml.'
+        )
+    report.notes.append(f"{block.name}: the values reach beyond 1, and are read as percent.")
+    return _as_fractions(block, "percent")
+
+
+def _fractions_among_percents(values: Array, highest: Array) -> Array:
+    """Rows that lie far below the others, with too few rows between to be their low end."""
+    known, filled = ~np.isnan(values), np.nan_to_num(values)
+    in_percent = highest > BEYOND_A_FRACTION
+    typical = filled[in_percent].sum(axis=0) / known[in_percent].sum(axis=0).clip(1)
+    level = filled.sum(axis=1) / (known @ typical).clip(1e-9)
+    level /= np.median(level[in_percent])
+    suspect = (highest > 0) & (highest <= 1) & (level < _LIKE_A_FRACTION)
+    between = (level >= _LIKE_A_FRACTION) & (level < _LOW) & (highest > 1)
+    # With few markers, some percents are low by chance. With many, all of a row's never are.
+    by_chance = between.sum() >= max(_LEAST_LOW_ROWS, suspect.sum())
+    return suspect & (not by_chance or known.sum(axis=1) > _FEW_MARKERS)
+
+
+def _as_fractions(block: Block, notation: Notation) -> Block:
+    if notation == "percent":
+        # In place, since the table may fill half the memory.
+        np.divide(block.assay.values, 100, out=block.assay.values)
+    return replace(block, assay=replace(block.assay, notation=notation))
