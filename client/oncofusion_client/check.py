@@ -21,6 +21,7 @@ from oncofusion_client.work.leaks import (
     unflagged_limits,
     without_constant_markers,
 )
+from oncofusion_client.work.repeats import repeats_note, with_repeats_merged
 
 
 def check_folder(folder: Path, all_names: bool, excluded: Set[str] = frozenset()) -> Loaded:
@@ -44,6 +45,8 @@ def _check_leaks(cohort: Cohort, doubts: list[str]) -> None:
     stops, everyone, least = [*doubts], np.ones(len(cohort), bool), Plan().minimum_group_size
     if max(len(set(cohort.patient_ids[cohort.cancer == label])) for label in (0, 1)) < least:
         stops.append(f"A study needs {least} patients with cancer, or {least} controls.")
+    if moved := with_repeats_merged(cohort)[1]:
+        typer.echo(f"Note: {repeats_note(moved)}")
     if both := cohort.with_both_labels():
         stops.append(
             f"Patients with both labels: {some(both)}. A plan must acknowledge two_labels."

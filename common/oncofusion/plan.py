@@ -191,6 +191,14 @@ _MOST_CANDIDATES = 32
 MOST_ABLATED_MODALITIES = 6
 _ANALYSES = ("comparator", "subgroups", "ablations", "robustness", "twins", "dilution")
 _PRIVATE_MODELS = ("oncofusion", "logistic")
+Acknowledgement = Literal[
+    "restated_label",
+    "two_labels",
+    "different_scales",
+    "shared_patients",
+    "untested_modality",
+    "training_sites",
+]
 
 
 class Plan(Settings):
@@ -203,7 +211,7 @@ class Plan(Settings):
     models: list[str] = Field(["oncofusion", "logistic"], min_length=1)
     seed: int = Field(0, ge=0, lt=2**63)
     minimum_group_size: int = Field(5, ge=3, le=1000)
-    acknowledge: list[Literal["restated_label", "two_labels", "different_scales"]] = []
+    acknowledge: list[Acknowledgement] = []
     features: Features = Features()
     training: Optimisation = Optimisation()
     network: Network = Network()
@@ -247,11 +255,18 @@ class Plan(Settings):
             }
         )
 
-    def for_validating(self, sites: Iterable[str]) -> "Plan":
+    def for_validating(self, sites: Iterable[str], with_training_sites: bool = False) -> "Plan":
         """To test the finished model of this plan at other sites, with no training."""
-        evaluation = self.evaluation.model_copy(update={"ablations": False, "twins": False})
-        changes = {"validation": "external", "external_sites": sorted(sites), "privacy": None}
-        return self.model_copy(update=changes | {"evaluation": evaluation, "preset": "quick"})
+        acknowledged = [name for name in self.acknowledge if name != "training_sites"]
+        changes = {
+            "validation": "external",
+            "external_sites": sorted(sites),
+            "privacy": None,
+            "preset": "quick",
+            "evaluation": self.evaluation.model_copy(update={"ablations": False, "twins": False}),
+            "acknowledge": acknowledged + ["training_sites"] * with_training_sites,
+        }
+        return self.model_copy(update=changes)
 
     def all_models(self, modalities: list[str]) -> list[str]:
         """With the ablations, which depend on the modalities that the sites turn out to have."""

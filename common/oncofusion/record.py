@@ -36,6 +36,7 @@ Floats = Annotated[Array, _array_of(np.float32), _AS_IS]
 Doubles = Annotated[Array, _array_of(np.float64), _AS_IS]
 Integers = Annotated[Array, _array_of(np.int32), _AS_IS]
 Words = Annotated[Array, _array_of(np.uint32), _AS_IS]
+LongWords = Annotated[Array, _array_of(np.uint64), _AS_IS]
 
 
 class ShapeError(ValueError):

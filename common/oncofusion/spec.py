@@ -1,6 +1,7 @@
 """A study as its sites approve it: the plan, and who takes part."""
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,8 +11,9 @@ import numpy as np
 from pydantic import Field
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.folds import Fold, Training, make_folds, make_trainings
+from oncofusion.folds import FINAL, Fold, Training, make_folds, make_trainings
 from oncofusion.plan import Plan
+from oncofusion.provenance import GivenModel
 from oncofusion.record import Record, to_bytes
 from oncofusion.seeds import stream
 
@@ -33,11 +35,18 @@ class StudySpec(Record):
     attempt: int = Field(0, ge=0)  # rises whenever the trainings start again
     plan: Plan
     sites: dict[str, str] = Field(min_length=1, max_length=MOST_SITES)  # public identity keys
+    given: GivenModel | None = None
     modalities: list[str] = Field([], exclude=True)  # known only once the sites are described
 
     @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(to_bytes(self)).digest()
+
+    @property
+    def mark(self) -> str:
+        """Names this attempt in its model. Unlike the digest, no later release changes it."""
+        named = json.dumps([self.id, self.attempt, sorted(self.sites.values())])
+        return hashlib.sha256(named.encode()).hexdigest()
 
     @cached_property
     def folds(self) -> dict[str, Fold]:
@@ -53,6 +62,11 @@ class StudySpec(Record):
     @cached_property
     def trainings(self) -> dict[str, Training]:
         return make_trainings(self.models, self.folds)
+
+    def pooled_with(self, site: str) -> tuple[str, ...]:
+        """The sites whose held-out scores are pooled with this one's, itself included."""
+        final = self.folds[FINAL]
+        return final.test_sites if site in final.test_sites else final.training_sites
 
     def unmasked_folds(self, site: str) -> list[str]:
         """The folds that `site` trains alone, so that no secure sum hides its updates."""

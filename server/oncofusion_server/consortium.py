@@ -11,7 +11,7 @@ from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.messages.replies import Reason, Refusal, Sums
-from oncofusion.messages.requests import Contrast, Request, Train
+from oncofusion.messages.requests import Calibrate, Contrast, Request, Train
 from oncofusion.messages.wire import read_reply, seal, unwrap, wrap
 from oncofusion.record import Array, Floats, Record, from_bytes, to_bytes
 from oncofusion.security import secure_sum
@@ -68,7 +68,7 @@ class Consortium:
         return replies
 
     def add(
-        self, requests: Mapping[str, Contrast | Train], sizes: Mapping[str, int]
+        self, requests: Mapping[str, Contrast | Train | Calibrate], sizes: Mapping[str, int]
     ) -> tuple[dict[str, Array], dict[str, list[Array]]]:
         """The secure sum of each vector that `sizes` names, and the sites' trees."""
         step = next(iter(requests.values())).kind
@@ -76,22 +76,10 @@ class Consortium:
             return saved.by_name, {}
 
         def fits(site: str, reply: Sums) -> bool:
-            request = requests[site]
-            names = request.broadcasts if isinstance(request, Train) else request.drafts
-            expected = {name: (sizes[name] + secure_sum.CHECK_WORDS,) for name in names}
-            return {name: vector.shape for name, vector in reply.vectors.items()} == expected
+            return vectors_fit(reply.vectors, {name: sizes[name] for name in requests[site].summed})
 
         replies = self._exchange(requests, Sums, fits).values()
-        parts = [reply.vectors for reply in replies]
-        try:
-            totals = {
-                name: secure_sum.total([part[name] for part in parts if name in part])
-                for name in sizes
-            }
-        except ValueError:
-            raise OncoFusionError(
-                "The sites' masks do not cancel, so a reply is corrupt."
-            ) from None
+        totals = totals_of([reply.vectors for reply in replies], sizes)
         if step != "train":  # training keeps its own checkpoint
             self.shelf.put(step, _Totals(by_name=totals))
         return totals, {
@@ -139,6 +127,22 @@ class Consortium:
         message = Message(content, self._nodes[site], "query", ttl=_SECONDS_A_MESSAGE_LIVES)
         [message_id] = self._grid.push_messages([message])
         return message_id
+
+
+def vectors_fit(vectors: Mapping[str, Array], sizes: Mapping[str, int]) -> bool:
+    expected = {name: (size + secure_sum.CHECK_WORDS,) for name, size in sizes.items()}
+    return {name: vector.shape for name, vector in vectors.items()} == expected
+
+
+def totals_of(by_site: list[dict[str, Array]], names: Collection[str]) -> dict[str, Array]:
+    """Each name's secure sum, over the sites that have a vector of that name."""
+    try:
+        return {
+            name: secure_sum.total([vectors[name] for vectors in by_site if name in vectors])
+            for name in names
+        }
+    except ValueError:
+        raise OncoFusionError("The sites' masks do not cancel, so a reply is corrupt.") from None
 
 
 def _open(content: bytes, kind: type[ReplyT]) -> ReplyT:

@@ -22,6 +22,23 @@ _MESSAGES = {
         "Acknowledged in the plan (different_scales): {modality} {markers} lies orders of "
         "magnitude from the other sites' values."
     ),
+    "shared_patients": (
+        "Acknowledged in the plan (shared_patients): these sites hold samples with identical "
+        "values. If those are the same patients, the figures are too good."
+    ),
+    "untested_modality": (
+        "Acknowledged in the plan (untested_modality): the released model uses {modality} "
+        "{markers}, which no held-out figure tests."
+    ),
+    "training_sites": (
+        "The model was fitted on patients of this site. Its figures here are too good, and so are "
+        "the pooled ones."
+    ),
+    "merged_repeats": "Samples with different ids have identical values, and count as one patient.",
+    "untested_left_out": (
+        "Only one site has {modality} {markers}, so no held-out figure could test it, and the "
+        'released model leaves it out. acknowledge = ["untested_modality"] would keep it.'
+    ),
     "confounding": (
         "{modality}. Cancers and controls differ in it, and a model can pick that up in place of "
         "cancer. This cannot be removed."
@@ -84,8 +101,8 @@ _MESSAGES = {
     ),
     "no_subgroup": "No site has a large enough group by {markers}. Is the column's name right?",
     "few_controls": (
-        "A fold has fewer than 100 training controls, too few to place a 99% threshold. Expect a "
-        "lower specificity than that."
+        "A fold has fewer than 100 training controls, too few to observe a 99% threshold. It is "
+        "extrapolated from the highest scores, so its specificity is uncertain."
     ),
     "missed_specificity": (
         "The threshold of {modality} that gave 99% specificity in training gave clearly less here."
@@ -100,6 +117,9 @@ DOUBTS = frozenset(
         "restated_label",
         "two_labels",
         "different_scales",
+        "shared_patients",
+        "untested_modality",
+        "training_sites",
         "confounding",
         "flattened_markers",
         "absent_modality",

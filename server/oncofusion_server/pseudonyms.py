@@ -38,6 +38,7 @@ def under_pseudonyms(results: Results, names: Mapping[str, str]) -> Results:
             "plan": plan.model_copy(update={"external_sites": listed(plan.external_sites)}),
             "sites": keyed(results.sites),
             "coverage": keyed(results.coverage),
+            "training_sites": results.training_sites and listed(results.training_sites),
             "privacy": keyed(results.privacy),
             "models": {name: of_model(model) for name, model in results.models.items()},
             "findings": [

@@ -1,5 +1,7 @@
 """The layout of `results.json`."""
 
+from typing import Literal
+
 from oncofusion.messages.replies import Census
 from oncofusion.plan import Plan
 from oncofusion.record import Record
@@ -52,8 +54,10 @@ class Curves(Record):
 class Versus(Record):
     """The plan's first model minus this one."""
 
+    measure: Literal["random effects", "pooled"] = "pooled"  # of the next two, and of p
     auroc: Estimate
     sensitivity_99: Estimate
+    pooled_auroc: Estimate | None = None
     nri: Estimate
     idi: Estimate
     p: float  # on the primary metric
@@ -123,4 +127,6 @@ class Results(Record):
     confounding: dict[str, float]  # the AUROC of site, batch, age or sex alone
     models: dict[str, ModelResults]
     findings: list[Finding]
+    # In a test of a finished model: the sites here that trained it. None if it does not say.
+    training_sites: list[str] | None = None
     privacy: dict[str, dict[str, float | None]]  # each site's epsilon and delta

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from oncofusion import __version__
+from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.recipe import Recipe
 from oncofusion.folds import FINAL
 from oncofusion.models import GROW_TREES
@@ -15,8 +16,9 @@ from oncofusion.models.folder import Card, ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
 from oncofusion.privacy.budget import spent_epsilon
+from oncofusion.provenance import TrainedOn
 from oncofusion.spec import StudySpec
-from oncofusion.stats.calibration import calibrate
+from oncofusion.stats.calibration import calibrate_on_grid
 from oncofusion.stats.roc import area_under_roc
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import DOUBTS, Findings
@@ -72,10 +74,13 @@ def run_study(
     agreed = (agree_privately if plan.privacy else agree_recipes)(consortium, consents, findings)
     models: dict[str, ModelResults] = {}
     released: dict[str, Predictor] = {}
+    marks: list[str] = []
+    training_sites = None
     if given:
+        training_sites = _sites_that_trained(spec, agreed, findings)
         models = _validate(consortium, given, agreed, findings)
     elif not plan.describe_only:
-        models, released = _train_and_evaluate(consortium, agreed.recipes, watch, findings)
+        models, released, marks = _train_and_evaluate(consortium, agreed, watch, findings)
     _note_doubts(plan, agreed, models, findings)
     results = Results(
         oncofusion_version=__version__,
@@ -89,19 +94,25 @@ def run_study(
         confounding=agreed.confounding,
         models=models,
         findings=findings.listed(),
+        training_sites=training_sites,
         privacy={site: _spent(spec, site) for site in spec.sites},
     )
     results = under_pseudonyms(
         results, {site: consents[site].pseudonym or site for site in consents}
     )
-    return Outcome(
-        results,
-        _release(results, agreed.recipes[FINAL], released) if released else None,
-        agreed.recipes,
+    if not released:
+        return Outcome(results, None, agreed.recipes)
+    model = _release(results, agreed.recipes[FINAL], released, spec.mark, marks)
+    return Outcome(results, model, agreed.recipes)
+
+
+def _release(
+    results: Results, recipe: Recipe, predictors: dict[str, Predictor], study: str, marks: list[str]
+) -> ReleasedModel:
+    sites = [site for site in results.sites if site not in results.plan.external_sites]
+    trained_on = TrainedOn.unmarked(recipe).model_copy(
+        update={"sites": sites, "study": study, "cohort_marks": marks}
     )
-
-
-def _release(results: Results, recipe: Recipe, predictors: dict[str, Predictor]) -> ReleasedModel:
     first = next(iter(results.models.values()))
     card = Card(
         findings=[headline(results), in_screening(results)],
@@ -118,7 +129,25 @@ def _release(results: Results, recipe: Recipe, predictors: dict[str, Predictor])
         predictors=predictors,
         synthetic=results.synthetic,
         card=card,
+        trained_on=trained_on,
     )
+
+
+def _sites_that_trained(spec: StudySpec, agreed: Agreement, findings: Findings) -> list[str] | None:
+    """Those that the coordinator knows of, and those that recognise their data in the model."""
+    if not (spec.given and spec.given.trained_on):
+        return None
+    recognised = {name for name, site in agreed.sites.items() if site.trained_given_model}
+    sites = sorted(recognised | (set(spec.given.training_sites) & set(spec.sites)))
+    if sites and "training_sites" not in spec.plan.acknowledge:
+        raise OncoFusionError(
+            f"This model was fitted on patients of {some(sites)}, so a test there would be too "
+            "good. Its own report has the held-out figures. Test it without them, or start again "
+            "with --with-training-sites."
+        )
+    if sites:
+        findings.add("training_sites", sites=sites)
+    return sites
 
 
 def _validate(
@@ -128,9 +157,8 @@ def _validate(
     for site, description in agreed.sites.items():
         require_same_scales(site, description, given.recipe)
     trainings = consortium.spec.trainings
-    _, external = evaluate(
-        consortium, {name: given.predictors[item.model] for name, item in trainings.items()}
-    )
+    predictors = {name: given.predictors[item.model] for name, item in trainings.items()}
+    external = evaluate(consortium, predictors, agreed.censuses).external
     return {
         name: ModelResults(**dict(own), external=None, trainings=[])
         for name, own in external.items()
@@ -138,9 +166,9 @@ def _validate(
 
 
 def _train_and_evaluate(
-    consortium: Consortium, recipes: dict[str, Recipe], watch: Watcher, findings: Findings
-) -> tuple[dict[str, ModelResults], dict[str, Predictor]]:
-    spec, plan = consortium.spec, consortium.spec.plan
+    consortium: Consortium, agreed: Agreement, watch: Watcher, findings: Findings
+) -> tuple[dict[str, ModelResults], dict[str, Predictor], list[str]]:
+    spec, plan, recipes = consortium.spec, consortium.spec.plan, agreed.recipes
     runs = train(consortium, recipes, partial(watch, "training"))
     watch("calibrating")
     scores = (
@@ -149,14 +177,14 @@ def _train_and_evaluate(
         else out_of_fold_scores(consortium, runs, findings)
     )
     predictors = {
-        name: Predictor(weights=run.weights, calibration=calibrate(*scores[name]))
+        name: Predictor(weights=run.weights, calibration=calibrate_on_grid(*scores[name]))
         for name, run in runs.items()
     }
     watch("evaluating")
-    internal, external = (
+    evaluated = (
         evaluate_privately(consortium, predictors, scores)
         if plan.privacy
-        else evaluate(consortium, predictors)
+        else evaluate(consortium, predictors, agreed.censuses)
     )
     models, released = {}, {}
     for model in spec.models:
@@ -164,8 +192,8 @@ def _train_and_evaluate(
         released[model] = next(predictors[name] for name in folds if folds[name].name == FINAL)
         final = (model, plan, recipes[FINAL], released[model])
         models[model] = ModelResults(
-            **dict(internal[model]),
-            external=external.get(model),
+            **dict(evaluated.internal[model]),
+            external=evaluated.external.get(model),
             trainings=[
                 training_record(
                     model,
@@ -182,7 +210,7 @@ def _train_and_evaluate(
             if plan.evaluation.robustness
             else None,
         )
-    return models, {model: released[model] for model in plan.models}
+    return models, {model: released[model] for model in plan.models}, evaluated.cohort_marks
 
 
 def _spent(spec: StudySpec, site: str) -> dict[str, float | None]:

@@ -55,6 +55,9 @@ def validate(
     model: ModelFolder,
     site: Annotated[Path, typer.Argument(help="A site folder with labels.")],
     out: Annotated[Path, typer.Option(help="The folder for the report and results.")],
+    with_training_sites: Annotated[
+        bool, typer.Option("--with-training-sites", help="Even if these patients trained it.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Test a finished model on one hospital's own patients, with no training."""
@@ -64,7 +67,8 @@ def validate(
 
     given, sites = load_model(model), {site.resolve().name: site}
     with output_folder(out, overwrite, [model, site]) as staging:
-        outcome = simulate(sites, given.plan.for_validating(sites), staging, given=given)
+        plan = given.plan.for_validating(sites, with_training_sites)
+        outcome = simulate(sites, plan, staging, given=given)
         outcome.save(staging)
     print_summary(outcome.results)
     typer.echo(f"Report: {out / 'report.html'}")

@@ -11,6 +11,7 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.folds import make_folds
 from oncofusion.models.folder import ReleasedModel
 from oncofusion.plan import Plan
+from oncofusion.provenance import GivenModel
 from oncofusion.spec import MOST_SITES, StudySpec
 from oncofusion_server.app import server_app
 from oncofusion_server.consortium import Consortium
@@ -53,7 +54,7 @@ def simulate(
     outcomes = []
     with hosted_sites(sites, out / "sites") as hosted:
         keys = {site: hosted[site].public_key for site in sites}
-        spec = StudySpec(id="simulation", plan=plan, sites=keys)
+        spec = StudySpec(id="simulation", plan=plan, sites=keys, given=_given(given, sites))
 
         def conduct(grid: Grid, _: Context) -> None:
             outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic, given))
@@ -61,9 +62,22 @@ def simulate(
         grid = InProcessGrid({nodes[site]: tap(site, hosted[site].courier) for site in sites})
         server_app(conduct)(grid, empty_context())
     [outcome] = outcomes
+    if (model := outcome.model) and model.trained_on:
+        # Simulated sites' keys are thrown away, and would only keep a run from repeating.
+        trained_on = model.trained_on.model_copy(update={"study": ""})
+        outcome = replace(outcome, model=model.model_copy(update={"trained_on": trained_on}))
     if plan.evaluation.twins and outcome.model:
         from oncofusion_sim.twins import with_twins
 
         watch("training each model pooled, and at each site alone")
         outcome = replace(outcome, results=with_twins(outcome.results, sites, outcome.recipes))
     return outcome
+
+
+def _given(model: ReleasedModel | None, sites: Mapping[str, Path]) -> GivenModel | None:
+    """A folder's name counts only if the model has no marks to recognise its data by."""
+    if model is None:
+        return None
+    record = model.trained_on
+    named = record.sites if record and not record.cohort_marks else []
+    return GivenModel(trained_on=record, training_sites=[site for site in sites if site in named])

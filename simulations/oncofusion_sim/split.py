@@ -14,6 +14,7 @@ from oncofusion.spec import MOST_SITES
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.table import column_key
+from oncofusion_client.work.repeats import with_repeats_merged
 from oncofusion_sim.export import sample_columns, write_site
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
 
@@ -25,7 +26,7 @@ def split_cohort(
     folder: Path, out: Path, column: str | None, sites: int, skew: float | None, seed: int
 ) -> Counter[str]:
     """Write the site folders, and return the number of samples in each."""
-    cohort = read_cohort(folder)
+    cohort, _ = with_repeats_merged(read_cohort(folder))
     site_of = (
         _by_column(cohort, column)
         if column

@@ -20,6 +20,7 @@ from oncofusion_client.data.percent import with_evident_scale, with_stated_scale
 from oncofusion_client.data.report import Report
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
 from oncofusion_client.data.sense import require_sense
+from oncofusion_client.work.repeats import with_repeats_merged
 
 log = logging.getLogger("oncofusion.site")
 _READERS = {
@@ -38,11 +39,14 @@ def read_study_cohort(
     cohort = read_cohort(folder, report=report)
     if excluded:
         folded = {name.casefold() for name in excluded}
-        pairs = zip(cohort.sample_ids, cohort.patient_ids, strict=True)
+        people = with_repeats_merged(cohort)[0].patient_ids
+        named = zip(cohort.sample_ids, cohort.patient_ids, people, strict=True)
         gone = {
-            patient for sample, patient in pairs if {sample.casefold(), patient.casefold()} & folded
+            person
+            for sample, patient, person in named
+            if {sample.casefold(), patient.casefold()} & folded
         }
-        cohort = cohort.where(np.array([patient not in gone for patient in cohort.patient_ids]))
+        cohort = cohort.where(np.array([person not in gone for person in people]))
     measured = np.any([assay.present for assay in cohort.measurements.assays.values()], axis=0)
     if not measured.any():
         raise OncoFusionError(f"{folder}: no sample has a measurement.")

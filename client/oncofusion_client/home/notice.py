@@ -13,6 +13,7 @@ from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import Loaded
+from oncofusion_client.release.fingerprints import has_trained
 from oncofusion_client.work.attributes import levels_of
 
 _MOST_NAMES = 60
@@ -21,7 +22,7 @@ _MOST_NAMES = 60
 def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
     site = home.settings().name
     sections = {
-        f"Study {spec.id}": _plan(spec, site, loaded),
+        f"Study {spec.id}": _plan(spec, site, loaded, _trained_given_model(home, spec, loaded)),
         "Sites, and the fingerprints of their keys": _sites(spec, site, home.pins()),
         "What will leave this site": _releases(spec, site),
         "Names from your data that will leave. Check that none is a patient's": chain(
@@ -59,7 +60,21 @@ def _bullet(line: str) -> str:
     )
 
 
-def _plan(spec: StudySpec, site: str, loaded: Loaded) -> Iterator[str]:
+def _trained_given_model(home: SiteHome, spec: StudySpec, loaded: Loaded) -> bool:
+    if not (spec.given and (model := spec.given.trained_on)):
+        return False
+    site, cohort = home.settings().name, loaded.cohort
+    return (
+        site in spec.given.training_sites
+        or any(
+            earlier.spec.mark == model.study and site not in earlier.spec.plan.external_sites
+            for earlier in home.decisions()
+        )
+        or has_trained(cohort.measurements, cohort.patient_ids, model)
+    )
+
+
+def _plan(spec: StudySpec, site: str, loaded: Loaded, trained: bool) -> Iterator[str]:
     plan, patients = spec.plan, len(set(loaded.cohort.patient_ids))
     if spec.attempt:
         yield "This study is starting again, with fresh keys, because its sites or data changed."
@@ -75,8 +90,13 @@ def _plan(spec: StudySpec, site: str, loaded: Loaded) -> Iterator[str]:
             f"It uses {some(extra)} from another package installed here. Such code decides what "
             f"it releases."
         )
-    if site in plan.external_sites:
-        yield f"Your {patients:,} patients never train a model. They test the finished one, once."
+    if trained:
+        yield (
+            f"Your {patients:,} patients test a finished model that THIS SITE HELPED TO TRAIN, so "
+            "the figures here will be too good."
+        )
+    elif site in plan.external_sites:
+        yield f"Your {patients:,} patients train nothing in this study. They test a model, once."
     elif plan.validation == "cross-validation":
         yield f"Your {patients:,} patients train and test the models in {plan.folds} folds."
     else:
@@ -110,7 +130,14 @@ def _releases(spec: StudySpec, site: str) -> Iterator[str]:
     yield "How age, sex and batch go with the diagnosis, and any marker that restates it."
     if site not in spec.plan.external_sites:
         yield "Sums by diagnosis, and weight updates, masked so that only the sites' total shows."
-    yield f"Histograms of model scores, in bins of {size} or more, and your accuracy figures."
+    if len(spec.sites) > 1 and not spec.plan.describe_only:
+        yield (
+            "A fingerprint of each row, under a key that only the sites hold. The coordinator "
+            "learns from them only how many patients two sites share."
+        )
+    yield "Counts of model scores, masked so that only the total shows, and your accuracy figures."
+    if site not in spec.plan.external_sites:
+        yield "Digests of runs of patients, by which the model can tell that your data trained it."
     yield "Never a row, an id, a patient's own score, a file path or the text of an error."
 
 

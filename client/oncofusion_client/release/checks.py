@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from oncofusion.messages.replies import Census, Sketch
 from oncofusion.record import Record
-from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Figure, Tally
 
 
@@ -13,8 +12,6 @@ def group_sizes(item: object) -> Iterator[float]:
     match item:
         case Tally() | Figure() | Effect():
             yield item.patients
-        case Distribution():
-            yield item.weights.min()
         case Sketch():
             if item.sizes.any():
                 yield item.sizes[item.sizes > 0].min()

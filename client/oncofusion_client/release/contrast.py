@@ -28,11 +28,15 @@ def contrast(
         for label in (0, 1):
             # Over the whole class, since its cross-validation parts may be too small to count.
             own = counted & (patients.cancer == label)
-            modality.patients[label] = np.count_nonzero(own)
-            modality.present[label] = np.count_nonzero(own & present)
-            enough_present = modality.present[label] >= patients.minimum
-            modality.precision[label] = np.where(enough_present, factors, 1)[own & present].sum()
-            modality.observed[label] = observed[own].sum(axis=0)
+            modality.patients[label] = patients.count(patients.cancer == label)
+            # A withheld class is counted, but with the gaps of the other, which hides its own.
+            described = own if own.any() else counted
+            scale = modality.patients[label] / np.count_nonzero(described)
+            having = described & present
+            enough_present = np.count_nonzero(having) >= patients.minimum
+            modality.present[label] = scale * np.count_nonzero(having)
+            modality.precision[label] = scale * np.where(enough_present, factors, 1)[having].sum()
+            modality.observed[label] = scale * observed[described].sum(axis=0)
             for rows in _cells(patients, own & present & patients.training(fold)):
                 members = np.setdiff1d(range(len(modality.count)), patients.inner_fold[rows])
                 count = observed[rows].sum(axis=0)

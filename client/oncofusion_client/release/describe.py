@@ -26,6 +26,11 @@ def describe(
     parts = [counted & (patients.part == part) for part in range(part_count(plan))]
     # A patient with both labels counts in each class, so groups across classes must be larger.
     minimum = patients.minimum * (2 if cohort.with_both_labels() else 1)
+    # Sketches have no split by class, so a withheld class joins where they would be too small.
+    sketched = [
+        part if part.sum() >= 2 * minimum else patients.first_sample & (patients.part == number)
+        for number, part in enumerate(parts)
+    ]
     assays = {}
     for name, assay in cohort.measurements.assays.items():
         inferred = unflagged_limits(name, assay, counted, cohort.cancer, minimum)
@@ -37,7 +42,7 @@ def describe(
             "constant_at_site": constant[name],
             "restated_label": restating_markers(assay, counted, cohort.cancer, minimum),
         }
-        summary = _summarise(assay, parts, inferred, plan.features.limits.get(name, {}), minimum)
+        summary = _summarise(assay, sketched, inferred, plan.features.limits.get(name, {}), minimum)
         assays[name] = summary.model_copy(update={"remarks": remarks})
     return Description(
         census=census(patients).model_copy(
@@ -55,9 +60,8 @@ def describe(
 
 
 def census(patients: Patients) -> Census:
-    controls, cancers = (
-        patients.count(patients.reported & (patients.cancer == label)) or None for label in (0, 1)
-    )
+    sizes = (patients.count(patients.cancer == label) for label in (0, 1))
+    controls, cancers = (None if 0 < size < patients.minimum else size for size in sizes)
     levels = {
         name: {level: patients.count(blocks == level) for level in named_levels(blocks)}
         for name, blocks in patients.blocks.items()

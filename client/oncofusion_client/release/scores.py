@@ -1,59 +1,19 @@
-"""Summaries of scores: histograms, a site's own figures, and placement values."""
+"""Summaries of scores: a site's own figures, and placement values."""
 
 from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 
 from oncofusion.features.origins import origin_key
-from oncofusion.messages.replies import ClassScores, Comparison, Performance, Placement
+from oncofusion.messages.replies import Comparison, Performance, Placement
 from oncofusion.messages.requests import PooledScores
 from oncofusion.models.predictor import Predictions
 from oncofusion.record import Array
-from oncofusion.stats.distribution import Distribution, Histogram
-from oncofusion.stats.estimates import Tally
-from oncofusion.stats.roc import bootstrap_precision, exact_auroc, placements
+from oncofusion.stats.estimates import Effect, Tally, rounded
+from oncofusion.stats.roc import bootstrap_precision, combined_areas, exact_auroc, placements
+from oncofusion.stats.score_grid import on_grid
 from oncofusion_client.release.groups import REST, named_levels
 from oncofusion_client.work.patients import REPEATS, Patients
-
-# The public grid, on the logit scale: steps of 0.002 around zero that widen in the tails.
-GRID = np.sinh(np.linspace(-5, 5, 5001))
-
-
-def histogram(scores: Array, patient: Array, minimum: int) -> Histogram | None:
-    """Merge bins of the grid, from the top, until each holds `minimum` patients.
-
-    A bin that is mostly one shared score carries that score. Its mean would break the tie with
-    other sites and the other class, and would expose the few other scores in it.
-    """
-    order = np.argsort(-scores, kind="stable")
-    scores, patient = scores[order].astype(np.float64), patient[order]
-    ends = [*(np.flatnonzero(np.diff(np.searchsorted(GRID, scores))) + 1), len(scores)]
-    edges = [0]
-    for end in ends:
-        if len(set(patient[edges[-1] : end].tolist())) >= minimum:
-            edges.append(end)
-    if len(edges) == 1:
-        return None
-    edges[-1] = len(scores)
-    sizes = np.diff(edges)
-    points, tied = np.add.reduceat(scores, edges[:-1]) / sizes, np.zeros(len(sizes), bool)
-    for index, (start, end) in enumerate(pairwise(edges)):
-        median = scores[(start + end) // 2]
-        sharing = patient[start:end][scores[start:end] == median]
-        if len(set(sharing.tolist())) >= minimum and 2 * len(sharing) >= end - start:
-            points[index], tied[index] = median, True
-    return Histogram(bins=Distribution(points=points[::-1], weights=sizes[::-1]), tied=tied[::-1])
-
-
-def class_scores(scores: Array, patients: Patients, rows: Array) -> ClassScores:
-    """`scores` has an entry for each true entry of `rows`."""
-    cancer, patient = patients.cancer[rows], patients.index[rows]
-    controls, cancers = (
-        histogram(scores[cancer == label], patient[cancer == label], patients.minimum)
-        for label in (0, 1)
-    )
-    return ClassScores(cancers=cancers, controls=controls)
 
 
 def performance(
@@ -68,7 +28,6 @@ def performance(
     }
     logit, both = predictions.logit, cancers.any() and controls.any()
     return Performance(
-        scores=class_scores(logit, patients, np.ones(len(logit), bool)),
         auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
         auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
         tallies=_tallies(predictions, patients, subgroups),
@@ -80,7 +39,9 @@ def _tallies(
     predictions: Predictions, patients: Patients, subgroups: list[str]
 ) -> dict[str, Tally]:
     cancers, controls = _reported_classes(patients)
-    outcomes = {"brier": ((predictions.probability - patients.cancer) ** 2, patients.reported)}
+    outcomes = {}
+    if patients.reported.all():  # without a withheld class, the score would be far too good
+        outcomes["brier"] = ((predictions.probability - patients.cancer) ** 2, patients.reported)
     for threshold in ("95", "99", "youden"):
         calls = getattr(predictions, f"call_{threshold}")
         outcomes[f"sensitivity_{threshold}"], outcomes[f"specificity_{threshold}"] = (
@@ -113,8 +74,9 @@ def _tallies(
         for metric, (values, rows) in outcomes.items()
         if (tally := _tally(values, rows, patients))
     }
-    # The exact sum of squares, beside the sum, would give away the worst patient's score.
-    tallies["brier"] = tallies["brier"].with_rounded_variance()
+    if "brier" in tallies:
+        # The exact sum of squares, beside the sum, would give away the worst patient's score.
+        tallies["brier"] = tallies["brier"].with_rounded_variance()
     return tallies
 
 
@@ -126,8 +88,8 @@ def comparison(
     placed = [
         np.where(
             patients.cancer,
-            placements(own.logit, True, scores.controls),
-            placements(own.logit, False, scores.cancers),
+            placements(on_grid(own.logit), True, scores.controls),
+            placements(on_grid(own.logit), False, scores.cancers),
         )
         for own, scores in zip(predictions, pooled, strict=True)
     ]
@@ -136,7 +98,9 @@ def comparison(
         return [_tally((difference + 1) / 2, rows, patients) for rows in classes]
 
     moves = 1 * first.call_99 - second.call_99
+    has_both = all(map(np.any, classes))
     return Comparison(
+        auroc=_auroc_difference(first.logit, second.logit, patients) if has_both else None,
         placements=[_placed((placed[0] - placed[1] + 1) / 2, rows, patients) for rows in classes],
         calls=tallies(moves),
         probabilities=[
@@ -147,12 +111,17 @@ def comparison(
     )
 
 
+def _auroc_difference(first: Array, second: Array, patients: Patients) -> Effect:
+    found = combined_areas([first, second], [1, -1], patients.cancer, patients.index)
+    return Effect(value=found.value, variance=rounded(found.variance), patients=found.patients)
+
+
 def placement(logit: Array, patients: Patients, pooled: PooledScores) -> Placement:
     cancers, controls = _reported_classes(patients)
+    logit = on_grid(logit)  # as the pooled scores are, so that ties stay ties
     return Placement(
         cancers=_placed(placements(logit, True, pooled.controls), cancers, patients),
         controls=_placed(placements(logit, False, pooled.cancers), controls, patients),
-        controls_above=[int((logit[controls] > cut).sum()) for cut in pooled.cuts],
     )
 
 

@@ -1,6 +1,7 @@
 """One study's steps at one site: in the approved order, each answered once, sums masked."""
 
 import hashlib
+import hmac
 import json
 import secrets
 from concurrent.futures import Executor
@@ -12,9 +13,10 @@ from oncofusion.messages import replies, requests
 from oncofusion.messages.replies import Reason, Reply
 from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.record import Array, Floats, Record, to_bytes
-from oncofusion.security.secure_sum import MaskKey, Masks, new_secret, public_part
+from oncofusion.security.secure_sum import ONE_COUNT, MaskKey, Masks, new_secret, public_part
 from oncofusion.spec import StudySpec
 from oncofusion.storage import write_atomically
+from oncofusion_client.release.fingerprints import fingerprints
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.site import Site
 from oncofusion_client.release.summaries import GroupSummaries, NoisedSummaries
@@ -121,10 +123,10 @@ class Session:
         if self.spec.plan.describe_only:
             return ["propose", "describe"]
         trains = self._site.name not in self.spec.plan.external_sites
-        return [
-            "propose",
-            *(step for step in self._regime.steps if trains or step not in _TRAINING_STEPS),
-        ]
+        skipped = set() if trains else set(_TRAINING_STEPS)
+        if len(self.spec.sites) == 1:
+            skipped.add("overlap")
+        return ["propose", *(step for step in self._regime.steps if step not in skipped)]
 
     def _comes_next(self, kind: str, index: int) -> bool:
         journal, steps = self._journal, self._steps
@@ -138,11 +140,22 @@ class Session:
             case requests.Describe():
                 self._require_true_keys(request.mask_keys)
                 changes["mask_keys"] = request.mask_keys
+                if isinstance(summaries, GroupSummaries):
+                    sealed = self._sealed_keys(request.mask_keys)
+                    return summaries.describe().model_copy(update={"sealed_keys": sealed})
                 return summaries.describe()
+            case requests.Overlap() if isinstance(summaries, GroupSummaries):
+                key = self._fingerprint_key(request.sealed_key)
+                return fingerprints(summaries.study.measurements, request, key)
             case requests.Contrast() if isinstance(summaries, GroupSummaries):
                 return replies.Sums(
                     vectors={
-                        fold: self._hide(vector, fold, [fold], to_bytes(request.drafts[fold]))
+                        fold: self._hide(
+                            vector,
+                            spec.folds[fold].training_sites,
+                            [fold],
+                            to_bytes(request.drafts[fold]),
+                        )
                         for fold, vector in summaries.contrast(request).items()
                     }
                 )
@@ -158,13 +171,17 @@ class Session:
                         request.broadcasts[name].data,
                     )
                     label: list[str | int] = [name, request.round, self._recipe_digests[fold]]
-                    vectors[name] = self._hide(update.summed, fold, label, asked)
+                    vectors[name] = self._hide(
+                        update.summed, spec.folds[fold].training_sites, label, asked
+                    )
                 changes["memories"] = {name: update.memory for name, update in updates.items()}
                 trees = {
                     name: update.trees for name, update in updates.items() if len(update.trees)
                 }
                 return replies.Sums(vectors=vectors, trees=trees)
-            case requests.Calibrate():
+            case requests.Calibrate() if isinstance(summaries, GroupSummaries):
+                return self._out_of_fold_counts(summaries, request)
+            case requests.Calibrate() if isinstance(summaries, NoisedSummaries):
                 return summaries.calibrate(request)
             case requests.Evaluate():
                 summaries.study.predict(request)
@@ -172,10 +189,55 @@ class Session:
                 summaries.study.write_predictions(
                     self._site.output_folder(spec.id) / "predictions.csv"
                 )
+                if isinstance(summaries, GroupSummaries):
+                    vectors = self._held_out_counts(summaries, request)
+                    return summaries.evaluation(request).model_copy(update={"vectors": vectors})
                 return summaries.evaluation(request)
             case requests.Place() if isinstance(summaries, GroupSummaries):
                 return summaries.place(request)
         raise RefusedError(Reason.OUTSIDE_PLAN, "Not a step of this study.")
+
+    def _out_of_fold_counts(self, summaries: GroupSummaries, request: requests.Calibrate) -> Reply:
+        vectors = {}
+        for name, counts in summaries.score_counts(request).items():
+            fold = summaries.study.spec.trainings[name].fold
+            holders = json.dumps(summaries.study.holders_of(fold))
+            label: list[str | int] = [name, request.kind, self._recipe_digests[fold.name], holders]
+            asked = request.weights[name].data
+            vectors[name] = self._hide(counts * ONE_COUNT, fold.training_sites, label, asked)
+        return replies.Sums(vectors=vectors)
+
+    def _held_out_counts(
+        self, summaries: GroupSummaries, request: requests.Evaluate
+    ) -> dict[str, Array]:
+        for name, predictor in request.predictors.items():
+            listed = request.pooling.predictors.get(name)
+            require_in_plan(listed == predictor.digest, "Not the models that all sites were told.")
+        sites, asked = self.spec.pooled_with(self._site.name), to_bytes(request.pooling)
+        return {
+            model: self._hide(counts * ONE_COUNT, sites, [model, request.kind], asked)
+            for model, counts in summaries.held_out_counts(request).items()
+        }
+
+    def _sealed_keys(self, mask_keys: dict[str, MaskKey]) -> dict[str, bytes]:
+        """The first site deals the fingerprints' key to the others, past the coordinator."""
+        own = self._site.name
+        if own != min(self.spec.sites) or "overlap" not in self._steps:
+            return {}
+        masks, key = Masks(own, self.mask_secret, mask_keys, self.spec.digest), self._dealt_key
+        return {peer: masks.seal_for(peer, key) for peer in self.spec.sites if peer != own}
+
+    @property
+    def _dealt_key(self) -> bytes:
+        return hmac.digest(self.mask_secret, b"fingerprints", "sha256")
+
+    def _fingerprint_key(self, sealed: bytes) -> bytes:
+        if self._site.name == (dealer := min(self.spec.sites)):
+            return self._dealt_key
+        try:
+            return self._masks.open_from(dealer, sealed)
+        except ValueError:
+            raise RefusedError(Reason.PEER_KEY, f"The key is not from {dealer}.") from None
 
     @cached_property
     def _summaries(self) -> GroupSummaries | NoisedSummaries:
@@ -205,12 +267,16 @@ class Session:
         return Masks(self._site.name, self.mask_secret, self._journal.mask_keys, self.spec.digest)
 
     def _hide(
-        self, values: Array, fold: str, label: list[str | int], asked: bytes | memoryview
+        self,
+        values: Array,
+        sites: tuple[str, ...],
+        label: list[str | int],
+        asked: bytes | memoryview,
     ) -> Array:
         # Masks depend on the question too. Sites that were sent different weights then produce
         # noise, and a site restored from a backup cannot be made to reuse a mask on new weights.
         occasion = hashlib.sha256(asked).digest() + json.dumps(label).encode()
         try:
-            return self._masks.hide(values, self.spec.folds[fold].training_sites, occasion)
+            return self._masks.hide(values, sites, occasion)
         except OverflowError as error:
             raise RefusedError(Reason.DIVERGED, f"In {label[0]}, {error}.") from None

@@ -1,17 +1,20 @@
 """The two regimes that a study's replies fall under: the minimum group size, or noise."""
 
+import logging
 from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.folds import FINAL
 from oncofusion.messages import replies, requests
 from oncofusion.messages.replies import Reason, Reply
 from oncofusion.models.protocol import Memory, Update
 from oncofusion.privacy.accounting import Charge
 from oncofusion.privacy.budget import site_budget
 from oncofusion.privacy.tables import MOST_PRIVATE_MARKERS, SCORE_STEPS
+from oncofusion.provenance import TrainedOn
 from oncofusion.record import Array
 from oncofusion.seeds import stream
 from oncofusion.spec import StudySpec
@@ -20,20 +23,33 @@ from oncofusion_client.release import counts
 from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import describe
+from oncofusion_client.release.fingerprints import cohort_marks, has_trained
 from oncofusion_client.release.noise import Curator, secret_generator
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.scenarios import scenarios
-from oncofusion_client.release.scores import class_scores, comparison, performance, placement
+from oncofusion_client.release.score_counts import class_counts
+from oncofusion_client.release.scores import comparison, performance, placement
 from oncofusion_client.work.attributes import included
 from oncofusion_client.work.leaks import restating_markers, without_constant_markers
 from oncofusion_client.work.local_study import LocalStudy
 from oncofusion_client.work.patients import Dealt, Patients
+from oncofusion_client.work.repeats import repeats_note, with_repeats_merged
 
+log = logging.getLogger("oncofusion.site")
 Updates = dict[str, Update]
 
 
 class GroupSummaries:
-    steps = ("describe", "contrast", "prepare", "train", "calibrate", "evaluate", "place")
+    steps = (
+        "describe",
+        "overlap",
+        "contrast",
+        "prepare",
+        "train",
+        "calibrate",
+        "evaluate",
+        "place",
+    )
 
     def __init__(self, spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> None:
         if (both := cohort.with_both_labels()) and "two_labels" not in spec.plan.acknowledge:
@@ -41,6 +57,9 @@ class GroupSummaries:
                 f"At {site}, these patients have both labels: {some(both)}. If that is right, as "
                 'with tumour and normal tissue, the plan needs acknowledge = ["two_labels"].'
             )
+        cohort, self._merged = with_repeats_merged(cohort)
+        if self._merged:
+            log.warning("At %s, %s", site, repeats_note(self._merged))
         before, cohort = (
             len(set(cohort.patient_ids)),
             cohort.where(included(cohort, spec.plan.inclusion)),
@@ -56,8 +75,13 @@ class GroupSummaries:
 
     def describe(self) -> replies.Description:
         study = self.study
-        return describe(
+        found = describe(
             study.cohort, self._patients, study.spec.plan, self._constant, self._excluded
+        )
+        model = study.spec.given and study.spec.given.trained_on
+        trained = model and has_trained(study.measurements, study.cohort.patient_ids, model)
+        return found.model_copy(
+            update={"merged_repeats": bool(self._merged), "trained_given_model": bool(trained)}
         )
 
     def contrast(self, request: requests.Contrast) -> dict[str, Array]:
@@ -90,30 +114,64 @@ class GroupSummaries:
             lambda name: study.spec.random(name, study.site, request.round),
         )
 
-    def calibrate(self, request: requests.Calibrate) -> Reply:
-        found = self.study.out_of_fold(request)
-        return replies.OutOfFold(
-            scores={
-                name: class_scores(scores, self._patients, rows)
-                for name, (scores, rows) in found.items()
-            }
+    def score_counts(self, request: requests.Calibrate) -> dict[str, Array]:
+        """Each training's out-of-fold scores. Withheld classes count too."""
+        counts = {}
+        for name, (scores, rows) in self.study.out_of_fold(request).items():
+            fold = self.study.spec.trainings[name].fold
+            holders = self.study.holders_of(fold)
+            counts[name] = self._counts(scores, rows, fold.training_sites, holders).ravel()
+        return counts
+
+    def held_out_counts(self, request: requests.Evaluate) -> dict[str, Array]:
+        """Each model's scores of the reported classes, and then the size of each whole class.
+
+        A withheld class's scores would show, once the sites' own figures were subtracted.
+        """
+        study, patients = self.study, self._patients
+        sites, rows = study.spec.pooled_with(study.site), patients.reported
+        sizes = np.bincount(patients.cancer[rows | (len(sites) > 1)], minlength=2)
+        holders = request.pooling.sole_holders
+        return {
+            model: np.append(self._counts(predictions.logit[rows], rows, sites, holders), sizes)
+            for model, predictions in study.predictions.items()
+        }
+
+    def _counts(
+        self, scores: Array, rows: Array, sites: tuple[str, ...], holders: requests.SoleHolders
+    ) -> Array:
+        patients = self._patients
+        controls, cancers = (len(sites) == 1 or site == self.study.site for site in holders)
+        return class_counts(
+            scores,
+            patients.cancer[rows],
+            patients.index[rows],
+            (controls, cancers),
+            patients.minimum,
+            self._secret_stream("blur", scores),
         )
 
-    def evaluation(self, request: requests.Evaluate) -> Reply:
+    def _secret_stream(self, purpose: str, scores: Array) -> np.random.Generator:
+        """It repeats from run to run, yet only this site knows its seed."""
+        cohort = self.study.cohort
+        return stream(purpose, *cohort.sample_ids, *cohort.cancer.tolist(), scores.tobytes().hex())
+
+    def evaluation(self, request: requests.Evaluate) -> replies.Evaluation:
         study, subgroups = self.study, self.study.spec.plan.evaluation.subgroups
-        # The bootstrap repeats from run to run, yet only this site knows its seed.
-        secret = [*study.cohort.sample_ids, *study.cohort.cancer.tolist()]
 
         def one(model: str) -> replies.Performance:
-            found = performance(
-                study.predictions[model],
-                self._patients,
-                subgroups,
-                stream(*secret, study.predictions[model].logit.tobytes().hex()),
-            )
+            predictions = study.predictions[model]
+            rng = self._secret_stream("bootstrap", predictions.logit)
+            found = performance(predictions, self._patients, subgroups, rng)
             return found.model_copy(update={"scenarios": scenarios(study, model, self._patients)})
 
-        return replies.Evaluation(models=study.each(study.predictions, one))
+        marks = []
+        if FINAL in study.trained:
+            unmarked = TrainedOn.unmarked(study.recipes[FINAL])
+            marks = cohort_marks(
+                study.measurements, study.cohort.patient_ids, unmarked, self._patients.minimum
+            )
+        return replies.Evaluation(models=study.each(study.predictions, one), cohort_marks=marks)
 
     def place(self, request: requests.Place) -> Reply:
         predictions = self.study.predictions
@@ -163,6 +221,12 @@ class NoisedSummaries:
         if both := cohort.with_both_labels():
             raise OncoFusionError(
                 f"At {site}, a private study cannot take patients with both labels: {some(both)}."
+            )
+        if copies := with_repeats_merged(cohort)[1]:
+            # Merging them would let one patient's row decide how others are counted.
+            raise OncoFusionError(
+                f"At {site}, the values of {some(copies)} repeat another patient's, and the "
+                "guarantee would not hold for them. Remove them, or give them one patient_id."
             )
         cohort = cohort.where(included(cohort, spec.plan.inclusion))
         self._patients, self._privacy = Dealt(cohort, spec, site), spec.plan.required_privacy

@@ -6,34 +6,38 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.models.build import build_model
 from oncofusion.models.folder import ReleasedModel
 from oncofusion.stats.calibration import calibrate, threshold_for
+from oncofusion.stats.distribution import Distribution
 from oncofusion_client.data.folder import read_study_cohort
-from oncofusion_client.release.scores import histogram
+from oncofusion_client.release.fingerprints import cohort_marks
+from oncofusion_client.release.score_counts import stand_ins
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
+from oncofusion_client.work.repeats import with_repeats_merged
 
 _LEAST_CONTROLS, _LEAST_CANCERS = 100, 30
 
 
 def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
-    """From histograms, as in a study, so that no threshold is one patient's score."""
-    cohort, plan, recipe = read_study_cohort(site), released.plan, released.recipe
+    """From the means of groups, so that no threshold is one patient's score."""
+    cohort, _ = with_repeats_merged(read_study_cohort(site))
+    plan, recipe = released.plan, released.recipe
     measurements = cohort.measurements.with_covariates(plan.features.covariates)
     require_the_models_panel(recipe, measurements)
     inputs = recipe.apply(measurements)
     usable = no_call_reasons(recipe, measurements, inputs) == ""
     classes = [usable & (cohort.cancer == label) for label in (0, 1)]
     sizes = [len(set(cohort.patient_ids[rows])) for rows in classes]
-    if sizes[0] < _LEAST_CONTROLS:
+    minimum = plan.minimum_group_size
+    if sizes[0] < (needed := max(_LEAST_CONTROLS, minimum)):
         raise OncoFusionError(
-            f"{site}: a 99% threshold needs {_LEAST_CONTROLS} controls, and it has {sizes[0]}."
+            f"{site}: a 99% threshold needs {needed} controls, and it has {sizes[0]}."
         )
-    predictors, with_cancers = {}, sizes[1] >= _LEAST_CANCERS
+    predictors, with_cancers = {}, sizes[1] >= max(_LEAST_CANCERS, minimum)
     for name, predictor in released.predictors.items():
         raw = build_model(name, plan, recipe).score(predictor.weights, inputs).logit.mean(axis=0)
-        found = (
-            histogram(raw[rows], cohort.patient_ids[rows], plan.minimum_group_size)
-            for rows in classes
-        )
-        spread = [part.spread() for part in found if part]
+        spread = [
+            Distribution.of(stand_ins(raw[rows], cohort.patient_ids[rows], minimum))
+            for rows in classes[: 1 + with_cancers]
+        ]
         thresholds = {
             "threshold_95": threshold_for(spread[0], 0.95),
             "threshold_99": threshold_for(spread[0], 0.99),
@@ -50,4 +54,11 @@ def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
         f"that."
     )
     card = released.card.model_copy(update={"doubts": [*released.card.doubts, note]})
-    return released.model_copy(update={"predictors": predictors, "card": card})
+    if trained_on := released.trained_on:
+        marks = cohort_marks(measurements, cohort.patient_ids, trained_on, minimum)
+        trained_on = trained_on.model_copy(
+            update={"cohort_marks": sorted({*trained_on.cohort_marks, *marks})}
+        )
+    return released.model_copy(
+        update={"predictors": predictors, "card": card, "trained_on": trained_on}
+    )

@@ -14,7 +14,15 @@ from oncofusion.messages import requests
 from oncofusion.messages.replies import Reason
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictions, Predictor
-from oncofusion.models.protocol import Learner, Memory, Model, TrainingRows, Update
+from oncofusion.models.protocol import (
+    Learner,
+    LeftOut,
+    Memory,
+    Model,
+    TrainingRows,
+    Update,
+    left_out_by,
+)
 from oncofusion.record import Array, ShapeError
 from oncofusion.spec import StudySpec
 from oncofusion.storage import write_table
@@ -41,6 +49,7 @@ class LocalStudy:
         self.recipes: dict[str, Recipe] = {}
         self.predictions: dict[str, Predictions] = {}  # by model
         self._inputs: dict[str, Inputs] = {}
+        self.sole_holders: dict[str, requests.SoleHolders] = {}
         self._models: dict[str, Model] = {}
         self._predictors: dict[str, Predictor] = {}
         self._learners: dict[str, Learner] = {}
@@ -57,6 +66,7 @@ class LocalStudy:
             fits = all(len(part.chosen) == members for part in recipe.modalities.values())
             require_in_plan(fits, "A recipe is for another number of ensemble members.")
         self.recipes, self.spec = request.recipes, self.spec.with_modalities(request.modalities)
+        self.sole_holders = request.sole_holders
         self._inputs = self.each(
             self.recipes, lambda fold: self.recipes[fold].apply(self.measurements)
         )
@@ -76,9 +86,9 @@ class LocalStudy:
             model = self._model(name)
             require_in_plan(request.round < model.rounds, "More rounds than the plan names.")
             if name not in self._learners:
-                self._learners[name] = model.learner(
-                    self.training_rows(self.spec.trainings[name].fold, share_of(name))
-                )
+                fold = self.spec.trainings[name].fold
+                rows = self.training_rows(fold, share_of(name), self._inner_folds(name))
+                self._learners[name] = model.learner(rows)
             try:
                 return self._learners[name].update(
                     request.broadcasts[name],
@@ -100,7 +110,7 @@ class LocalStudy:
             fold = self.spec.trainings[name].fold
             rows = self._patients.training(fold)
             scores = self._model(name).score(request.weights[name], self._inputs[fold.name][rows])
-            member = self._patients.inner_fold[rows]
+            member = self._inner_folds(name)[rows]
             return scores.logit[member, np.arange(len(member))], rows
 
         return self.each(request.weights, one)
@@ -152,19 +162,39 @@ class LocalStudy:
             )
         return self._models[name]
 
+    def holders_of(self, fold: Fold) -> requests.SoleHolders:
+        """Unless told otherwise, this site takes itself to be alone."""
+        return self.sole_holders.get(fold.name, (self.site, self.site))
+
+    def _inner_folds(self, name: str) -> Array:
+        """For each sample, the member of this training that leaves it out."""
+        plan, fold = self.spec.plan, self.spec.trainings[name].fold
+        way, place = left_out_by(self._model(name)), fold.training_sites.index(self.site)
+        holders = self.holders_of(fold)
+        vital = [holder == self.site for holder in holders]
+        if way is LeftOut.SITES and not any(vital):
+            return self._patients.whole_if_small(plan, fold, place)
+        # Under cross-validation, a class that is too small for every member does not train.
+        if way is LeftOut.GROUPS and plan.validation != "cross-validation":
+            return self._patients.in_groups(plan, place, vital)
+        return self._patients.inner_fold
+
     def _require_weights(self, weights: dict[str, Array], folds: set[str]) -> None:
         require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
         for name, vector in weights.items():
             require_in_plan(self._model(name).accepts(vector), "Weights of another size.")
 
-    def training_rows(self, fold: Fold, share: float) -> TrainingRows:
+    def training_rows(
+        self, fold: Fold, share: float, inner_fold: Array | None = None
+    ) -> TrainingRows:
         patients, recipe = self._patients, self.recipes[fold.name]
+        inner_fold = patients.inner_fold if inner_fold is None else inner_fold
         rows = np.flatnonzero(patients.training(fold))
         inputs = self._inputs[fold.name][rows]
         if self.spec.plan.training.dilution and "methylation" in self.measurements.assays:
             rng = self.spec.random("augment", self.site, fold.name)
             usable = patients.training(fold) & self.measurements.assays["methylation"].present
-            copies, backgrounds = backgrounds_for(patients.cancer, patients.inner_fold, usable, rng)
+            copies, backgrounds = backgrounds_for(patients.cancer, inner_fold, usable, rng)
             fractions = rng.choice(FRACTIONS[:6], len(copies)) * patients.cancer[copies]
             coverage = self.spec.plan.evaluation.dilution_coverage
             diluted = mixed(self.measurements, copies, backgrounds, fractions, coverage, rng)
@@ -181,7 +211,7 @@ class LocalStudy:
             patients.cancer[rows],
             origin,
             patients.index[rows],
-            patients.inner_fold[rows],
+            inner_fold[rows],
             share,
             self.device,
         )

@@ -1,9 +1,12 @@
 """How one study arranges a site's patients: parts, inner folds, and the groups it may describe."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.folds import Fold, part_count
+from oncofusion.plan import Plan
 from oncofusion.record import Array
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
@@ -11,6 +14,7 @@ from oncofusion_client.release.groups import REST, UNKNOWN, partition
 from oncofusion_client.work.attributes import levels_of
 
 REPEATS = "\trepeats"
+_GROUPS_OF_A_SMALL_SITE = 4  # with fewer, what a member keeps gives a tree hardly two leaves
 
 
 class Dealt:
@@ -47,6 +51,27 @@ class Dealt:
 
     def held_out(self, fold: Fold) -> Array:
         return np.ones(len(self.part), bool) if fold.held_part is None else ~self.training(fold)
+
+    def in_groups(self, plan: Plan, place: int, vital: Sequence[bool]) -> Array:
+        """Inner folds in which each class has a whole group or nobody, and so perhaps fewer folds.
+
+        Sites start at different members, by their `place` among the training sites. A class of one
+        group stays as it is if it is `vital`: no other site has any, so no member could spare it.
+        """
+        members, dealt = plan.training.members, self.inner_fold[self.first]
+        for label in (0, 1):
+            own = np.flatnonzero(self.cancer[self.first] == label)
+            groups = len(own) // plan.minimum_group_size
+            if vital[label] < groups < members:
+                rank = np.argsort(np.argsort(dealt[own], kind="stable"))
+                dealt[own] = (place * groups + rank * groups // len(own)) % members
+        return dealt[self.index]
+
+    def whole_if_small(self, plan: Plan, fold: Fold, place: int) -> Array:
+        """One inner fold for all of a small site, by its `place` among the training sites."""
+        if self.count(self.training(fold)) >= _GROUPS_OF_A_SMALL_SITE * plan.minimum_group_size:
+            return self.inner_fold
+        return np.full_like(self.inner_fold, place % plan.training.members)
 
     def agreed(self, levels: Array) -> Array:
         """A patient whose samples name different levels has none."""

@@ -1,5 +1,6 @@
 """When two sites mean the same marker, and the factor between their units."""
 
+import math
 import re
 import unicodedata
 from bisect import bisect
@@ -135,3 +136,8 @@ class Panel:
             if places[at] < 0 and place not in taken:
                 places[at] = place
                 taken.add(place)
+
+
+def evenly_chosen(markers: Sequence[str], most: int) -> list[str]:
+    """At most so many, spread over the list."""
+    return list(markers[:: math.ceil(len(markers) / most) or 1])

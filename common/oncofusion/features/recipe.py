@@ -202,6 +202,7 @@ class Recipe(Record):
     modalities: dict[str, ModalityRecipe] = Field(min_length=1)
     origins: list[str]
     patients: int = Field(gt=0)  # in training, over all sites
+    prevalence: float | None = Field(None, gt=0, lt=1)  # among them
 
     def markers(self) -> list[str]:
         return [marker for part in self.modalities.values() for marker in part.scaling.markers]

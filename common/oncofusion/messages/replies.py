@@ -1,4 +1,4 @@
-"""All that can leave a site. None stands for a group that is absent or withheld."""
+"""All that can leave a site. None stands for a withheld group, or a figure that lacks one."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -7,10 +7,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from oncofusion.features.measurements import Notation
-from oncofusion.record import Floats, Integers, Record, Words, require_shapes
+from oncofusion.record import Floats, Integers, LongWords, Record, Words, require_shapes
 from oncofusion.security.secure_sum import MaskKey
 from oncofusion.spec import NAME
-from oncofusion.stats.distribution import Histogram
 from oncofusion.stats.estimates import Effect, Figure, Tally
 
 
@@ -62,10 +61,14 @@ class AssaySummary(Record):
 
 
 class Census(Record):
-    cancers: PositiveInt | None
-    controls: PositiveInt | None
+    cancers: NonNegativeInt | None
+    controls: NonNegativeInt | None
     levels: dict[Literal["type", "stage"], dict[str, PositiveInt]]  # among the cancers
     excluded: NonNegativeInt | None = 0  # by the plan's inclusion rules
+
+    @property
+    def classes(self) -> tuple[int | None, int | None]:
+        return self.controls, self.cancers
 
 
 class Confounders(Record):
@@ -81,6 +84,16 @@ class Description(Record):
     confounders: Confounders
     part_sizes: list[NonNegativeInt]  # patients of the reported classes
     assays: dict[str, AssaySummary]
+    merged_repeats: bool = False  # identical rows under several ids count as one patient
+    trained_given_model: bool = False
+    sealed_keys: dict[str, bytes] = {}  # from the first site: the fingerprints' key, for each other
+
+
+class Fingerprints(Record):
+    """Of the patients' rows, under a key that the coordinator lacks, and padded at random."""
+
+    kind: Literal["fingerprints"] = "fingerprints"
+    by_view: list[LongWords]
 
 
 class Sums(Record):
@@ -95,18 +108,7 @@ class Ready(Record):
     kind: Literal["ready"] = "ready"
 
 
-class ClassScores(Record):
-    cancers: Histogram | None
-    controls: Histogram | None
-
-
-class OutOfFold(Record):
-    kind: Literal["out-of-fold"] = "out-of-fold"
-    scores: dict[str, ClassScores]  # by training
-
-
 class Performance(Record):
-    scores: ClassScores
     auroc: Figure | None
     auprc: Figure | None
     tallies: dict[str, Tally]  # by metric
@@ -115,11 +117,12 @@ class Performance(Record):
 
 
 class Comparison(Record):
-    """The first model against another, as tallies of differences rescaled to [0, 1].
+    """The first model against another. Tallies are of differences rescaled to [0, 1].
 
     Lists have controls, then cancers.
     """
 
+    auroc: Effect | None  # the difference at this site
     placements: list[Tally | None] = Field(min_length=2, max_length=2)
     calls: list[Tally | None] = Field(min_length=2, max_length=2)
     probabilities: list[Tally | None] = Field(min_length=2, max_length=2)
@@ -129,12 +132,13 @@ class Comparison(Record):
 class Evaluation(Record):
     kind: Literal["evaluation"] = "evaluation"
     models: dict[str, Performance]
+    vectors: dict[str, Words] = {}  # masked: each model's counts of scores, then the class sizes
+    cohort_marks: list[str] = []  # by which the released model recognises this site's data
 
 
 class Placement(Record):
     cancers: Tally | None
     controls: Tally | None
-    controls_above: list[NonNegativeInt]  # for each cut
 
 
 class Placements(Record):
@@ -197,9 +201,9 @@ class Refusal(Record):
 Reply = Annotated[
     Consent
     | Description
+    | Fingerprints
     | Sums
     | Ready
-    | OutOfFold
     | Evaluation
     | Placements
     | NoisedDescription

@@ -12,7 +12,9 @@ from oncofusion.security.secure_sum import MaskKey
 from oncofusion.spec import StudySpec
 from oncofusion.stats.distribution import Distribution
 
-MOST_CUTS = 11
+MOST_VIEWS = 64
+# For controls and for cancers: the site, if any, whose patients no others would hide in a sum.
+SoleHolders = tuple[str | None, str | None]
 
 
 class Propose(Record):
@@ -29,6 +31,15 @@ class Describe(Record):
     mask_keys: dict[str, MaskKey]  # by site
 
 
+class Overlap(Record):
+    """Fingerprint the patients' rows, so that patients who are at two sites can be counted."""
+
+    kind: Literal["overlap"] = "overlap"
+    views: list[dict[str, list[str]]] = Field(max_length=MOST_VIEWS)  # markers, by modality
+    patients: int = Field(gt=0)  # of all sites, which sets how rare a row must be
+    sealed_key: bytes = Field(max_length=64)
+
+
 class Draft(Record):
     """A fold's preprocessing, before the classes are compared."""
 
@@ -43,6 +54,10 @@ class Contrast(Record):
     kind: Literal["contrast"] = "contrast"
     drafts: dict[str, Draft]  # by fold
 
+    @property
+    def summed(self) -> list[str]:
+        return list(self.drafts)
+
 
 class Prepare(Record):
     """Adopt the agreed preprocessing."""
@@ -50,6 +65,7 @@ class Prepare(Record):
     kind: Literal["prepare"] = "prepare"
     recipes: dict[str, Recipe]  # by fold
     modalities: list[str] = Field([], max_length=MOST_ABLATED_MODALITIES)  # for the ablations
+    sole_holders: dict[str, SoleHolders] = {}  # by fold
 
 
 class Train(Record):
@@ -59,6 +75,10 @@ class Train(Record):
     round: int = Field(ge=0)
     broadcasts: dict[str, Floats]  # by training
 
+    @property
+    def summed(self) -> list[str]:
+        return list(self.broadcasts)
+
 
 class Calibrate(Record):
     """Score each training patient with the ensemble member that left the patient out."""
@@ -66,19 +86,30 @@ class Calibrate(Record):
     kind: Literal["calibrate"] = "calibrate"
     weights: dict[str, Floats]  # by training
 
+    @property
+    def summed(self) -> list[str]:
+        return list(self.weights)
+
+
+class Pooling(Record):
+    """What all the sites whose held-out scores are added must be told alike."""
+
+    predictors: dict[str, bytes] = {}  # the SHA-256 of every training's
+    sole_holders: SoleHolders = (None, None)
+
 
 class Evaluate(Record):
     """Score the held-out patients."""
 
     kind: Literal["evaluate"] = "evaluate"
     predictors: dict[str, Predictor]  # by training
+    pooling: Pooling = Pooling()
     grids: dict[str, Floats] = {}  # under privacy, each model's edges on the calibrated logit
 
 
 class PooledScores(Record):
     cancers: Distribution
     controls: Distribution
-    cuts: list[float] = Field(max_length=MOST_CUTS)  # near the pooled curve's 99% specificity
 
 
 class Place(Record):
@@ -101,6 +132,15 @@ class Deliver(Record):
 
 
 Request = Annotated[
-    Propose | Describe | Contrast | Prepare | Train | Calibrate | Evaluate | Place | Deliver,
+    Propose
+    | Describe
+    | Overlap
+    | Contrast
+    | Prepare
+    | Train
+    | Calibrate
+    | Evaluate
+    | Place
+    | Deliver,
     Field(discriminator="kind"),
 ]

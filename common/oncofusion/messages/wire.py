@@ -14,7 +14,7 @@ from oncofusion.messages.requests import Request
 from oncofusion.record import Record, from_bytes, to_bytes
 from oncofusion.spec import NAME, StudySpec
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 PROTOCOL_HEADER = "oncofusion-protocol"
 MOST_MESSAGE_BYTES = 2**29
 MOST_BODY_BYTES = MOST_MESSAGE_BYTES + 2**16  # with Flower's wrapping

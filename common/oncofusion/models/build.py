@@ -6,6 +6,7 @@ from oncofusion.models.combinations import Restricted, Tuned
 from oncofusion.models.network import Network
 from oncofusion.models.protocol import Model
 from oncofusion.models.training.averaging import Averaged
+from oncofusion.models.training.convex import Convex
 from oncofusion.models.training.private import Private
 from oncofusion.plan import ABLATIONS, Plan
 
@@ -27,6 +28,10 @@ def build_model(name: str, plan: Plan, recipe: Recipe) -> Model:
 
 def _plain(name: str, plan: Plan, recipe: Recipe) -> Model:
     model = installed_models()[name].load()(plan, recipe)
-    if isinstance(model, Network):
-        return Private(model) if plan.privacy else Averaged(model)
-    return model
+    if not isinstance(model, Network):
+        return model
+    if plan.privacy:
+        return Private(model)
+    # A plan that names another rule of aggregation means it for every network.
+    by_default = plan.training.aggregation == "scaffold"
+    return Convex(model) if model.convex and by_default else Averaged(model)

@@ -16,6 +16,7 @@ from oncofusion.models.protocol import (
     State,
     TrainingRows,
     Update,
+    left_out_by,
 )
 from oncofusion.record import Array, ShapeError
 
@@ -123,7 +124,7 @@ class Tuned(Bundle):
         self, state: State, total: Array, round_index: int, trees: Sequence[Array]
     ) -> State:
         state = super().combine(state, total, round_index, trees)
-        best = np.argmin([state[f"{at}/losses"].min() for at in range(len(self.models))])
+        best = np.argmin([state[f"{at}/best_loss"] for at in range(len(self.models))])
         return state | {"choice": np.array([best], np.float32), "losses": state[f"{best}/losses"]}
 
     def weights(self, state: State) -> Array:
@@ -161,6 +162,7 @@ class Restricted:
             model.weights,
         )
         self.ranking, self.accepts = model.ranking, model.accepts
+        self.left_out = left_out_by(model)
 
     def needs(self, weights: Array) -> list[str]:
         return self._model.needs(weights) or self._markers

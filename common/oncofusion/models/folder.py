@@ -17,6 +17,7 @@ from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
 from oncofusion.privacy.words import guarantee
+from oncofusion.provenance import TrainedOn
 from oncofusion.record import Array, Record
 from oncofusion.stats.estimates import Estimate
 
@@ -37,6 +38,7 @@ class ReleasedModel(Record):
     predictors: dict[str, Predictor]
     synthetic: bool
     card: Card = Card()
+    trained_on: TrainedOn | None = None
 
     @model_validator(mode="after")
     def _weights_fit(self) -> Self:

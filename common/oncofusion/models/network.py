@@ -37,6 +37,7 @@ class Network(ABC):
     dropout = (0.0, 0.0)  # of markers, and of whole modalities
     auxiliary_weight = 0.0
     ridge = 0.0  # L2 penalty on the mean loss
+    convex = False  # one layer, whose loss has a single optimum
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self.plan, self.recipe = plan, recipe
@@ -65,14 +66,20 @@ class Network(ABC):
     def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(logit, cancer, reduction="none")
 
+    def origin_losses(self, outputs: Outputs, batch: Batch, origin: Tensor) -> Tensor:
+        """[members, samples], and zero where the origin is unknown."""
+        if not self.recipe.origins:
+            return torch.zeros_like(outputs.logit)
+        scores = _given_sex(outputs.origin, batch)
+        losses = cross_entropy(scores, origin, ignore_index=-1, reduction="none")
+        return losses * self.plan.training.origin_weight
+
     def losses(self, layers: Layers, batch: Batch, cancer: Tensor, origin: Tensor) -> Tensor:
         """[members, samples]"""
         outputs = self.forward(layers, batch)
         losses = self.detection_losses(outputs.logit, cancer)
         if self.recipe.origins:
-            scores = _given_sex(outputs.origin, batch)
-            origin_losses = cross_entropy(scores, origin, ignore_index=-1, reduction="none")
-            losses = losses.add(origin_losses, alpha=self.plan.training.origin_weight)
+            losses = losses + self.origin_losses(outputs, batch, origin)
         if outputs.modality_logit is not None:
             targets = cancer[:, None].expand_as(outputs.modality_logit)
             alone = binary_cross_entropy_with_logits(

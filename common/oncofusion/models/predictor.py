@@ -1,5 +1,6 @@
 """A finished model: preprocessing, weights, calibration and thresholds."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy.special import expit
 
 from oncofusion.features.recipe import Inputs
 from oncofusion.models.protocol import Model, Scores
-from oncofusion.record import Array, Floats, Record
+from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.stats.calibration import Calibration
 
 
@@ -36,6 +37,10 @@ class Predictions:
 class Predictor(Record):
     weights: Floats
     calibration: Calibration
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256(to_bytes(self)).digest()
 
     def predict(self, model: Model, origins: list[str], inputs: Inputs) -> Predictions:
         return self.judge(model.score(self.weights, inputs), origins)

@@ -1,7 +1,9 @@
 """What a model must do to be trained across sites and used afterwards."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy.special import softmax
 
 from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.seeds import stream
 
 Memory = dict[str, Array]  # what a site keeps between rounds
 State = dict[str, Array]  # what the coordinator keeps
@@ -29,6 +32,33 @@ class TrainingRows:
 
     def sampler(self) -> "PatientSampler":
         return PatientSampler(self.patient, self.inner_fold)
+
+    def sample_weights(self) -> Array:
+        """Each patient's add up to 1."""
+        _, patient, samples = np.unique(self.patient, return_inverse=True, return_counts=True)
+        return 1 / samples[patient]
+
+    def secret_stream(self) -> np.random.Generator:
+        """It repeats from run to run, yet only someone who has these rows knows its seed."""
+        digest = hashlib.sha256(self.inner_fold.tobytes() + self.cancer.tobytes())
+        for scores in self.inputs.scores:
+            digest.update(np.nan_to_num(scores).tobytes())
+        return stream(digest.hexdigest())
+
+    def secret_weights(self, copies: int, rng: np.random.Generator) -> Array:
+        """[copies, samples]: for each patient, a random weight around 1.
+
+        Exact sums can be subtracted until one patient is left. Weighted so, every other patient in
+        a sum adds noise to the difference, and an ensemble's variance grows by only 2%.
+        """
+        names, patient = np.unique(self.patient, return_inverse=True)
+        return rng.uniform(0.5, 1.5, (copies, len(names)))[:, patient]
+
+    def origins_of_groups(self, minimum: int) -> Array:
+        """`origin`, but unknown for a type of which the site has too few patients to sum."""
+        first = self.sampler().first_rows
+        sizes = np.bincount(self.origin[first] + 1, minlength=self.origin.max(initial=0) + 2)
+        return np.where(sizes[self.origin + 1] >= minimum, self.origin, -1)
 
     def balanced(self, recipe: Recipe) -> "TrainingRows":
         """For models that draw no batches: one sample per patient, under the balancing masks."""
@@ -83,6 +113,18 @@ class Scores:
             weighted = softmax(origin_logits, axis=2).clip(1e-30) * inputs.possible
             origin[:] = weighted / weighted.sum(axis=2, keepdims=True).clip(1e-37)
         return cls(logit.astype(np.float32), origin)
+
+
+class LeftOut(Enum):
+    """What each member leaves out at a small site. A model may say so as `left_out`."""
+
+    PATIENTS = auto()  # an equal share of each class
+    GROUPS = auto()  # whole groups of a class, because members' sums by class can be subtracted
+    SITES = auto()  # all or none, because the rest would be too few to grow a tree on
+
+
+def left_out_by(model: object) -> LeftOut:
+    return getattr(model, "left_out", LeftOut.PATIENTS)
 
 
 class Update(NamedTuple):

@@ -5,14 +5,17 @@ drawn from it, so the streams cancel in the total and in nothing less. Values ar
 integers modulo 2^32.
 """
 
+import hashlib
 import hmac
 import json
 from collections.abc import Collection, Mapping
 
 import numpy as np
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from pydantic import Field
 
@@ -22,6 +25,7 @@ from oncofusion.spec import StudySpec
 
 _SCALE = 2.0**22
 _RANGE = 2.0**31 / _SCALE - 1  # of a total
+ONE_COUNT = 1 / _SCALE  # counts in this unit add exactly, up to 2^24
 CHECK_WORDS = 1  # a zero after the values, which is zero again only if the masks cancel
 
 
@@ -65,6 +69,24 @@ class Masks:
             for peer, theirs in keys.items()
             if peer != site
         }
+
+    def seal_for(self, peer: str, content: bytes) -> bytes:
+        """Only that site can read it. One content may be sealed for each peer."""
+        return self._cipher(peer).encrypt(self._nonce(self._site), content, None)
+
+    def open_from(self, peer: str, sealed: bytes) -> bytes:
+        """Raises ValueError unless that site sealed it for this one."""
+        try:
+            return self._cipher(peer).decrypt(self._nonce(peer), sealed, None)
+        except InvalidTag:
+            raise ValueError("not sealed by that site") from None
+
+    def _cipher(self, peer: str) -> ChaCha20Poly1305:
+        return ChaCha20Poly1305(hmac.digest(self._pairs[peer], b"sealed message", "sha256"))
+
+    @staticmethod
+    def _nonce(sender: str) -> bytes:
+        return hashlib.sha256(sender.encode()).digest()[:12]
 
     def hide(self, values: Array, sites: Collection[str], occasion: bytes) -> Array:
         """`sites` are all that add to this vector. No `occasion` may be used for two vectors.

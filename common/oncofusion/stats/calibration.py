@@ -7,8 +7,10 @@ from scipy.special import expit
 
 from oncofusion.record import Array, Record
 from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.score_grid import upper_edge
 
 _LEAST_SLOPE = 0.01
+_TAIL_SHARE = 0.25  # of the controls, from which a tail is fitted
 
 
 class Calibration(Record):
@@ -37,10 +39,26 @@ def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
     )
 
 
+def calibrate_on_grid(cancers: Distribution, controls: Distribution) -> Calibration:
+    """For binned scores. Thresholds go to the top of their bins, above any tie within."""
+    found = dict(calibrate(cancers, controls))
+    thresholds = {name: upper_edge(found[name]) for name in found if name.startswith("threshold")}
+    return Calibration(**found | thresholds)
+
+
 def threshold_for(controls: Distribution, specificity: float) -> float:
-    """A new control falls below the score of rank p (n + 1) with probability p."""
-    rank = specificity * (controls.total + 1)
-    return float(controls.quantile((rank - 0.5) / controls.total))
+    """A new control falls below the score of rank p (n + 1) with probability p.
+
+    With too few controls for that rank, an exponential tail carries on from the highest.
+    """
+    count = controls.total
+    rank = specificity * (count + 1)
+    if rank <= count:
+        below, above = controls.at_rank(np.floor(rank) + np.arange(2))
+        return float(below + (rank % 1) * (above - below))
+    tail = controls.at_rank(count - np.arange(1 + max(2, int(count * _TAIL_SHARE))))
+    mean_excess = tail[:-1].mean() - tail[-1]
+    return float(tail[0] - mean_excess * np.log((1 - specificity) * (count + 1)))
 
 
 def fit_line(

@@ -36,9 +36,12 @@ def _complement(rate: Estimate) -> Estimate:
     return Estimate(value=1 - rate.value, low=1 - rate.high, high=1 - rate.low)
 
 
-def f1_score(detected: Tally, cleared: Tally) -> Estimate:
-    """By Wilson's interval for the share of hits among hits, misses and false alarms."""
-    involved = detected.n + cleared.n - cleared.y
+def f1_score(detected: Tally, cleared: Tally, odds: float) -> Estimate:
+    """By Wilson's interval for the share of hits among hits, misses and false alarms.
+
+    `odds` is the number of cancers per control.
+    """
+    involved = detected.n + (1 - cleared.mean) * detected.n / odds
     share = wilson(detected.y / involved, involved * detected.patients / detected.n)
     return Estimate(**{name: 2 * value / (1 + value) for name, value in share})
 

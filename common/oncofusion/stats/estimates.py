@@ -82,6 +82,11 @@ def wilson(value: float, size: float) -> Estimate:
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 
+def rounded(variance: float) -> float:
+    """To the nearest quarter power of two, which moves an interval's width by under 5%."""
+    return variance and 2 ** (round(4 * math.log2(variance)) / 4)
+
+
 class Tally(Record):
     """Sums from which a mean over samples, and its variance over patients, follow.
 
@@ -115,12 +120,8 @@ class Tally(Record):
         return max(0.0, residuals) / self.n**2
 
     def with_rounded_variance(self) -> "Tally":
-        """Exact second moments can single out one patient, so keep only a rounded variance.
-
-        It goes to the nearest quarter power of two, which moves an interval's width by under 5%.
-        """
-        variance = self.variance and 2 ** (round(4 * math.log2(self.variance)) / 4)
-        return self._with(self.y, variance)
+        """Exact second moments can single out one patient, so keep only a rounded variance."""
+        return self._with(self.y, rounded(self.variance))
 
     def with_rounded_sum(self) -> "Tally":
         """For placements, whose exact shortfall from 1 may be one patient's rank."""

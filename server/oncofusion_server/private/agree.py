@@ -19,7 +19,13 @@ from oncofusion_server.findings import Findings
 from oncofusion_server.private.marginals import summarise
 from oncofusion_server.stages.agree import Agreement, Evidence, adopt, draft_of, recipe_of
 from oncofusion_server.stages.confounding import by_site
-from oncofusion_server.stages.describe import check_builds, check_plan_names, describe_request
+from oncofusion_server.stages.describe import (
+    check_builds,
+    check_plan_names,
+    check_shared_markers,
+    describe_request,
+)
+from oncofusion_server.stages.tested import only_what_is_tested
 
 Sites = dict[str, NoisedDescription]
 
@@ -38,21 +44,23 @@ def agree_privately(
 
     sites = consortium.ask(describe_request(spec, consents), NoisedDescription, fits)
     check_builds(sites)
+    check_shared_markers(spec.plan, sites)
     try:
         check_plan_names(spec.plan, sites)
     except OncoFusionError as error:  # stopping now would waste the budget that is spent
         findings.add("unused_setting", str(error))
     recipes = {name: _recipe(spec, fold, sites, findings) for name, fold in spec.folds.items()}
     adopt(consortium, recipes, sites, findings)
-    censuses = {}
+    censuses, most_withheld = {}, 0.0
     for name, site in sites.items():
         least = max(spec.plan.minimum_group_size, 2 * _count_noise(spec, name, site))
+        most_withheld = max(most_withheld, least)
         controls, cancers = (
             round(count) if count >= least else None for count in site.patients.tolist()
         )
         censuses[name] = Census(cancers=cancers, controls=controls, levels={})
     internal = [censuses[name] for name in spec.folds[FINAL].training_sites]
-    return Agreement(censuses, recipes, by_site(internal))
+    return Agreement(censuses, recipes, by_site(internal, (0, round(most_withheld))))
 
 
 def _count_noise(spec: StudySpec, name: str, site: NoisedDescription) -> float:
@@ -84,6 +92,7 @@ def _recipe(spec: StudySpec, fold: Fold, sites: Sites, findings: Findings) -> Re
         update={"features": plan.features.model_copy(update={"max_candidates": most})}
     )
     draft, sums, nothing = draft_of(plan, fold, evidence, findings), {}, np.zeros((0, 2, 0))
+    draft = only_what_is_tested(draft, fold, spec, sites, findings)
     for name, scaling in draft.scalings.items():
         present, by_marker = observed.get(
             name, (patients, dict.fromkeys(scaling.markers, patients))

@@ -19,7 +19,7 @@ from oncofusion.stats.estimates import Z95, Estimate
 from oncofusion.stats.meta import plain_random_effects
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.results import METRICS, Curve, Validation
-from oncofusion_server.stages.evaluate import Validations, evaluation_requests
+from oncofusion_server.stages.evaluate import Evaluated, held_out_predictors
 
 _REPLICATES = 2000
 
@@ -36,7 +36,7 @@ def evaluate_privately(
     consortium: Consortium,
     predictors: dict[str, Predictor],
     scores: dict[str, tuple[Distribution, Distribution]],
-) -> tuple[Validations, Validations]:
+) -> Evaluated:
     spec, privacy = consortium.spec, consortium.spec.plan.required_privacy
     shapes = evaluation_shapes(privacy)
     grids = {
@@ -50,9 +50,11 @@ def evaluate_privately(
         )
         for model in spec.plan.models
     }
-    requests = evaluation_requests(spec, predictors)
     replies = consortium.ask(
-        {site: Evaluate(predictors=own.predictors, grids=grids) for site, own in requests.items()},
+        {
+            site: Evaluate(predictors=held_out_predictors(spec, predictors, site), grids=grids)
+            for site in spec.sites
+        },
         NoisedCounts,
         lambda _, reply: reply.fits(spec.plan.models, shapes),
     )
@@ -73,7 +75,7 @@ def evaluate_privately(
         }
         for scope in (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
     )
-    return internal, external
+    return Evaluated(internal, external)
 
 
 def score_grid(cancers: Distribution, controls: Distribution) -> Array:

@@ -184,11 +184,11 @@ def forest(models: Models, new_site: bool) -> bytes:
         "Pooled": {name: model.pooled["auroc"] for name, model in models.items()},
         "Random effects": metas,
     }
-    if new_site:
+    if new_site and any(meta and meta.prediction_low is not None for meta in metas.values()):
         rows["A new site (prediction)"] = {
             name: Estimate(value=meta.value, low=meta.prediction_low, high=meta.prediction_high)
             for name, meta in metas.items()
-            if meta
+            if meta and meta.prediction_low is not None and meta.prediction_high is not None
         }
     return intervals(rows, "AUROC", len(sites))
 

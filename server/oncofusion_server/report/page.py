@@ -130,13 +130,16 @@ def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section
         ],
     )
     if ablations:
+        by_site = new_site and first.meta["auroc"] is not None
+        measure = "Random-effects AUROC" if by_site else "Pooled AUROC"
         rows = {
-            key: {name: model.pooled["auroc"]} for key, model in ({name: first} | ablations).items()
+            key: {name: model.meta["auroc"] if by_site else model.pooled["auroc"]}
+            for key, model in ({name: first} | ablations).items()
         }
         yield (
             "Ablations",
             [
-                Picture("AUROC of each ablation", figures.intervals(rows, "Pooled AUROC", 1)),
+                Picture("AUROC of each ablation", figures.intervals(rows, measure, 1)),
                 tables.comparison_table("Comparisons with the ablations", name, ablations),
             ],
         )

@@ -80,6 +80,12 @@ def metric_table(name: str, model: Validation) -> Table:
 
 
 def comparison_table(title: str, first: str, models: Mapping[str, Validation]) -> Table:
+    pooled = all(model.versus.measure == "pooled" for model in models.values() if model.versus)
+    method = (
+        "Gains are on the pooled patients, by paired DeLong for AUROC."
+        if pooled
+        else "Gains are random-effects means of the sites' own paired differences."
+    )
     return Table(
         title,
         [
@@ -106,9 +112,9 @@ def comparison_table(title: str, first: str, models: Mapping[str, Validation]) -
             for name, model in models.items()
             if (found := model.versus)
         ],
-        f"Each is {first} minus the other, on the same pooled patients. The p value is for the "
-        f"plan's primary metric (by paired DeLong for AUROC), with Holm's correction. NRI and the "
-        f"last two columns count the calls at the 99% threshold that change on moving to {first}.",
+        f"Each is {first} minus the other. {method} The p value is for the plan's primary metric, "
+        "with Holm's correction. NRI and IDI are pooled. NRI and the last two columns count the "
+        f"calls at the 99% threshold that change on moving to {first}.",
     )
 
 

@@ -27,10 +27,16 @@ def headline(results: Results) -> str:
             f"On held-out patients of the sites that it trained on, {name} has a pooled AUROC of "
             f"{interval(pooled)}. Cross-validation does not show how it does at a new site."
         )
-    if meta is None and results.plan.validation == "external":
+    if results.training_sites:
         return (
-            f"On these patients, {name} has an AUROC of {interval(pooled)}. That is an external "
-            f"validation only if none of them trained it."
+            f"On patients who include those that trained it, {name} has a pooled AUROC of "
+            f"{interval(pooled)}. That is too good, and says nothing about a new site."
+        )
+    if results.plan.validation == "external" and (meta is None or results.training_sites is None):
+        measure = "a random-effects" if meta else "an"
+        return (
+            f"On these patients, {name} has {measure} AUROC of {interval(meta or pooled)}. That is "
+            "an external validation only if none of them trained it."
         )
     if meta is None:
         return (
@@ -38,10 +44,14 @@ def headline(results: Results) -> str:
             f"{name} does at a new site. Its pooled figures compare cancers and controls that "
             'different models scored: do not rely on them. Use validation = "cross-validation".'
         )
+    new_site = (
+        "Two sites are too few to say what to expect at a new one."
+        if meta.prediction_low is None
+        else f"At a new site, expect {meta.prediction_low:.3f} to {meta.prediction_high:.3f}."
+    )
     return (
         f"At sites that it never trained on, {name} has a random-effects AUROC of "
-        f"{interval(meta)}. At a new site, expect {meta.prediction_low:.3f} to "
-        f"{meta.prediction_high:.3f}."
+        f"{interval(meta)}. {new_site}"
     )
 
 
@@ -88,8 +98,13 @@ def verdict(results: Results) -> str:
         if gap.value > 0
         else "does worse than"
     )
+    quantity = "AUROC" if metric == "auroc" else "sensitivity"
+    difference = (
+        f"the difference in pooled {quantity}"
+        if rivals[name].measure == "pooled"
+        else f"over the sites, the random-effects difference in {quantity}"
+    )
     return (
         f"It {outcome} the {'planned' if plan.evaluation.comparator else 'best'} comparator, "
-        f"{name}: the difference in pooled {'AUROC' if metric == 'auroc' else 'sensitivity'} is "
-        f"{interval(gap)}, with a corrected p of {p_value(p)}."
+        f"{name}: {difference} is {interval(gap)}, with a corrected p of {p_value(p)}."
     )

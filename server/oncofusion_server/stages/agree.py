@@ -16,14 +16,17 @@ from oncofusion.folds import FINAL, Fold, part_count
 from oncofusion.messages.replies import AssaySummary, Census, Consent, Description, Ready
 from oncofusion.messages.requests import Contrast, Draft, Prepare
 from oncofusion.plan import MOST_ABLATED_MODALITIES, Plan
+from oncofusion.record import Array
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.results import Coverage
 from oncofusion_server.stages.confounding import measure_confounding
-from oncofusion_server.stages.describe import Described, coverage, describe_sites
+from oncofusion_server.stages.describe import Described, coverage, describe_sites, sole_holders
+from oncofusion_server.stages.overlap import check_overlap
 from oncofusion_server.stages.points import Points
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
 from oncofusion_server.stages.selection import balance_and_select
+from oncofusion_server.stages.tested import only_what_is_tested
 
 _BETTER: dict[Literal["higher", "lower"], re.Pattern[str]] = {
     "lower": re.compile(r"(?<![a-z])(cv|error|noise|imprecision)(?![a-z])"),
@@ -56,15 +59,19 @@ def agree_recipes(
     spec, sites = consortium.spec, describe_sites(consortium, consents, findings)
     plan, folds = spec.plan, spec.folds
     confounding = measure_confounding(
-        [sites[name] for name in folds[FINAL].training_sites or sites]
+        [sites[name] for name in folds[FINAL].training_sites or sites], plan.minimum_group_size
     )
     described = Agreement(
         {name: site.census for name, site in sites.items()}, {}, confounding, coverage(sites), sites
     )
-    if plan.describe_only or plan.validation == "external":
+    if plan.describe_only:
+        return described
+    check_overlap(consortium, sites, findings)
+    if plan.validation == "external":
         return described
     evidence = {name: evidence_of(plan, fold, sites) for name, fold in folds.items()}
     drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
+    drafts[FINAL] = only_what_is_tested(drafts[FINAL], folds[FINAL], spec, sites, findings)
     sums = {name: ClassSums(plan, draft.scalings) for name, draft in drafts.items()}
     totals, _ = consortium.add(
         {
@@ -77,6 +84,7 @@ def agree_recipes(
     recipes = {}
     for name, fold in folds.items():
         sums[name].vector[:] = totals[name] * drafts[name].patients
+        _check_class_sizes(plan, fold, next(iter(sums[name].modalities.values())).patients, sites)
         recipes[name] = recipe_of(
             plan, fold, evidence[name], drafts[name], sums[name].modalities, findings
         )
@@ -89,12 +97,19 @@ def adopt(
 ) -> None:
     folds = consortium.spec.folds
     for name, fold in folds.items():
-        _check_overlap(fold, recipes[name], sites, findings)
+        _check_markers(fold, recipes[name], sites, findings)
     modalities = [*recipes[FINAL].modalities]
     modalities = modalities if len(modalities) <= MOST_ABLATED_MODALITIES else []
     consortium.spec = consortium.spec.with_modalities(modalities)
+    censuses = {name: site.census for name, site in sites.items() if isinstance(site, Description)}
+    holders = {
+        name: sole_holders(censuses, fold.training_sites)
+        for name, fold in folds.items()
+        if censuses
+    }
     requests = {
         site: Prepare(
+            sole_holders=holders,
             modalities=modalities,
             recipes={
                 name: recipes[name]
@@ -123,9 +138,10 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
 
 
 def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> Draft:
-    scalings = {}
+    scalings, constant = {}, list[str]()
     for modality, summaries in evidence.summaries.items():
         agreed = agree_scaling(modality, summaries, evidence.parts, plan.features)
+        constant += agreed.constant
         findings.add("sparse_markers", modality, agreed.sparse)
         findings.add("constant_markers", modality, agreed.constant)
         findings.add("flattened_markers", modality, agreed.flattened)
@@ -134,12 +150,7 @@ def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> 
         if agreed.scaling:
             scalings[modality] = agreed.scaling
     if not scalings:
-        cause = (
-            "Under privacy, a marker needs enough patients to show through the noise."
-            if plan.privacy
-            else f"A site describes a marker only from {2 * plan.minimum_group_size} patients up"
-            + (", in each cross-validation part." if part_count(plan) > 1 else ".")
-        )
+        cause = _why_no_marker(plan, evidence, constant)
         raise OncoFusionError(
             f"In the fold {fold.name!r}, no marker is measured often enough and varies. {cause}"
         )
@@ -168,7 +179,49 @@ def recipe_of(
             "Do the sites name their files and columns alike?"
         )
     origins = evidence.origins if len(evidence.origins) > 1 else []
-    return Recipe(modalities=modalities, origins=origins, patients=draft.patients)
+    controls, cancers = next(iter(sums.values())).patients
+    prevalence = cancers / (controls + cancers)
+    return Recipe(
+        modalities=modalities, origins=origins, patients=draft.patients, prevalence=prevalence
+    )
+
+
+def _check_class_sizes(plan: Plan, fold: Fold, sizes: Array, sites: dict[str, Description]) -> None:
+    """`sizes` has the fold's controls and cancers, with those that their sites withhold."""
+    minimum = plan.minimum_group_size
+    internal = [site for name, site in sites.items() if name not in plan.external_sites]
+    can_split = max(sum(site.part_sizes) for site in internal) >= 2 * minimum * plan.folds
+    for label, size in zip(("controls", "cancers"), np.rint(sizes), strict=True):
+        if size < minimum:
+            raise OncoFusionError(
+                f"In the fold {fold.name!r}, the training sites have fewer than {minimum} {label} "
+                "between them. Add a site that has more."
+                + ' Or set validation = "cross-validation".'
+                * can_split
+            )
+
+
+def _why_no_marker(plan: Plan, evidence: Evidence, constant: list[str]) -> str:
+    sketches = (
+        summary.sketches[part]
+        for summaries in evidence.summaries.values()
+        for summary in summaries
+        for part in evidence.parts
+    )
+    if plan.privacy:
+        return "Under privacy, a marker needs enough patients to show through the noise."
+    if not any(sketch.sizes.any() for sketch in sketches):
+        within = ", in each cross-validation part" if part_count(plan) > 1 else ""
+        return (
+            f"A site describes a marker only from {2 * plan.minimum_group_size} patients up{within}"
+            ", and no training site has so many."
+        )
+    if constant:
+        return f"{some(constant)} has one value in all but a few patients."
+    return (
+        f"Over {plan.features.max_missing:.0%} of the training patients lack each marker. Do the "
+        "sites name their columns alike? If they do, raise features.max_missing."
+    )
 
 
 def _quality_rules(
@@ -192,7 +245,7 @@ def _quality_rules(
     return rules
 
 
-def _check_overlap(fold: Fold, recipe: Recipe, sites: Described, findings: Findings) -> None:
+def _check_markers(fold: Fold, recipe: Recipe, sites: Described, findings: Findings) -> None:
     for site in sorted({*fold.training_sites, *fold.test_sites}):
         shared = False
         for name, modality in recipe.modalities.items():

@@ -7,15 +7,19 @@ from oncofusion.messages.replies import Comparison
 from oncofusion.plan import Plan
 from oncofusion.stats.clinical import holm
 from oncofusion.stats.estimates import Effect, Tally
+from oncofusion.stats.meta import paired_differences
 from oncofusion_server.results import Validation, Versus
 
 _MOVES = ("controls_cleared", "controls_called", "cancers_missed", "cancers_found")
 
 
 def with_comparisons(
-    models: dict[str, Validation], sites: list[dict[str, Comparison]], plan: Plan
+    models: dict[str, Validation], sites: list[dict[str, Comparison]], plan: Plan, by_site: bool
 ) -> dict[str, Validation]:
-    """Holm's correction runs over the comparators, and apart from them over the ablations."""
+    """Models are compared on the headline's measure: `by_site`, where two sites allow, or pooled.
+
+    Holm's correction runs over the comparators, and apart from them over the ablations.
+    """
     found, first = {}, next(iter(models.values()), None)
     for name, model in models.items():
         parts = [site[name] for site in sites if name in site]
@@ -27,11 +31,21 @@ def with_comparisons(
             [_difference([getattr(part, key)[label] for part in parts]) for label in (0, 1)]
             for key in ("placements", "calls", "probabilities")
         )
-        auroc = _gain(*placed).model_copy(update={"value": own.value - other.value})
-        p = (auroc if plan.evaluation.primary_metric == "auroc" else calls[1]).p_value()
+        pooled = _gain(*placed).model_copy(update={"value": own.value - other.value})
+        auroc = (pooled.interval(), pooled.p_value())
+        sensitivity = (calls[1].interval(), calls[1].p_value())
+        areas = [part.auroc for part in parts if part.auroc]
+        if paired := by_site and len(areas) > 1:
+            auroc = paired_differences(areas)
+            sensitivity = paired_differences(
+                [_difference([part.calls[1]]) for part in parts if part.calls[1]]
+            )
+        _, p = auroc if plan.evaluation.primary_metric == "auroc" else sensitivity
         found[name] = Versus(
-            auroc=auroc.interval(),
-            sensitivity_99=calls[1].interval(),
+            measure="random effects" if paired else "pooled",
+            auroc=auroc[0],
+            pooled_auroc=pooled.interval(),
+            sensitivity_99=sensitivity[0],
             nri=_gain(*calls).interval(),
             idi=_gain(*risks).interval(),
             p=p,

@@ -7,9 +7,11 @@ from oncofusion.messages.replies import Census, Description
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.roc import area_under_roc
 
+_FITTING_STEPS = 200
 
-def measure_confounding(sites: list[Description]) -> dict[str, float]:
-    found = by_site([site.census for site in sites])
+
+def measure_confounding(sites: list[Description], minimum: int) -> dict[str, float]:
+    found = by_site([site.census for site in sites], (1, minimum - 1))
     if batches := [site.confounders.batch for site in sites if site.confounders.batch]:
         area = np.average(
             [part.value for part in batches], weights=[part.patients for part in batches]
@@ -28,12 +30,20 @@ def measure_confounding(sites: list[Description]) -> dict[str, float]:
     return found
 
 
-def by_site(censuses: list[Census]) -> dict[str, float]:
-    cancers, controls = np.array([(site.cancers or 0, site.controls or 0) for site in censuses]).T
+def by_site(censuses: list[Census], withheld: tuple[int, int]) -> dict[str, float]:
+    """A withheld count lies in the range `withheld`. It is taken as the one that is most like the
+    other sites', so that hiding it never makes sites look different.
+    """
+    counts = np.array([site.classes for site in censuses], float)  # NaN where withheld
+    hidden = np.isnan(counts)
+    counts[hidden] = np.mean(withheld)
+    for _ in range(_FITTING_STEPS):
+        totals = counts.sum(axis=0).clip(1e-9)
+        alike = counts[:, ::-1] * totals / totals[::-1]
+        counts[hidden] = alike[hidden].clip(*withheld)
+    controls, cancers = counts.T
     if len(censuses) < 2 or not (cancers.any() and controls.any()):
         return {}
-    shares = cancers / (cancers + controls).clip(1)
-    parts = (
-        Distribution.of(shares[counts > 0], counts[counts > 0]) for counts in (cancers, controls)
-    )
+    shares = cancers / (cancers + controls).clip(1e-9)
+    parts = (Distribution.of(shares[own > 0], own[own > 0]) for own in (cancers, controls))
     return {"site": area_under_roc(*parts)}

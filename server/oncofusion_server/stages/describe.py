@@ -1,6 +1,6 @@
 """Learn what each site holds, and stop a study that cannot work."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 import numpy as np
@@ -8,9 +8,15 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.names import Panel
 from oncofusion.features.recipe import Recipe, orders_apart
-from oncofusion.folds import part_count
-from oncofusion.messages.replies import AssaySummary, Consent, Description, NoisedDescription
-from oncofusion.messages.requests import Describe
+from oncofusion.folds import FINAL, part_count
+from oncofusion.messages.replies import (
+    AssaySummary,
+    Census,
+    Consent,
+    Description,
+    NoisedDescription,
+)
+from oncofusion.messages.requests import Describe, SoleHolders
 from oncofusion.plan import Plan
 from oncofusion.record import Array
 from oncofusion.spec import StudySpec
@@ -34,10 +40,18 @@ def describe_sites(
     sites = consortium.ask(describe_request(spec, consents), Description, partial(_fits, spec.plan))
     _check_classes(spec, sites)
     check_builds(sites)
+    check_shared_markers(spec.plan, sites)
     check_plan_names(spec.plan, sites)
     _check_remarks(spec.plan, sites, findings)
     _check_scales(spec.plan, sites, findings)
     return sites
+
+
+def sole_holders(censuses: Mapping[str, Census], sites: Collection[str]) -> SoleHolders:
+    """For each class, the one site that reports it, if there is only one."""
+    holders = ([site for site in sites if censuses[site].classes[label]] for label in (0, 1))
+    controls, cancers = (found[0] if len(found) == 1 else None for found in holders)
+    return controls, cancers
 
 
 def coverage(sites: dict[str, Description]) -> dict[str, dict[str, Coverage]]:
@@ -70,16 +84,47 @@ def _fits(plan: Plan, name: str, site: Description) -> bool:
 
 
 def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
-    for fold in spec.folds.values():
-        for label in ("cancers", "controls"):
-            if fold.training_sites and not any(
-                getattr(sites[site].census, label) for site in fold.training_sites
-            ):
-                advice = ' Try validation = "cross-validation".' if fold.held_part is None else ""
-                raise OncoFusionError(
-                    f"In the fold {fold.name!r}, no training site has "
-                    f"{spec.plan.minimum_group_size} or more {label}.{advice}"
-                )
+    training, minimum = spec.folds[FINAL].training_sites, spec.plan.minimum_group_size
+    for label in ("cancers", "controls") if training and not spec.plan.describe_only else ():
+        counts = [getattr(sites[site].census, label) for site in training]
+        if all(count == 0 for count in counts):
+            raise OncoFusionError(f"No training site has any {label}.")
+        if not any(counts):
+            raise OncoFusionError(
+                f"Every training site has fewer than {minimum} {label}, which is the minimum group "
+                "size, so no site could report how a model does on them. Add a site that has more. "
+                "Or lower minimum_group_size to what some site has, if that is 3 or more and every "
+                "site's settings allow it."
+            )
+
+
+def check_shared_markers(plan: Plan, sites: Described) -> None:
+    """Every site needs a marker that some other site has too."""
+    if len(sites) < 2 or plan.describe_only or plan.validation == "external":
+        return
+    lone = set(sites)
+    for modality in sorted({name for site in sites.values() for name in site.assays}):
+        assays = {
+            name: site.assays[modality] for name, site in sites.items() if modality in site.assays
+        }
+        panel = Panel.union((assay.markers for assay in assays.values()), plan.features.ppm)
+        places = [panel.locate(assay.markers, plan.features.ppm)[0] for assay in assays.values()]
+        holders = np.bincount(np.concatenate(places) + 1)
+        for (site, assay), own in zip(assays.items(), places, strict=True):
+            if (holders[own + 1] > 1).any() or (assay.unlisted_are_zero and len(assays) > 1):
+                lone.discard(site)
+    if lone:
+        site = min(lone)
+        other = min(set(sites) - lone or set(sites) - {site})
+        raise OncoFusionError(
+            f"Site {site!r} shares no marker with any other site. It has {_panels(sites[site])}, "
+            f"and {other!r} has {_panels(sites[other])}. Modalities match by their files' names, "
+            "and markers by their columns' names. Rename them, or map them in site.toml."
+        )
+
+
+def _panels(site: Description | NoisedDescription) -> str:
+    return " and ".join(f"{name} ({some(own.markers, 3)})" for name, own in site.assays.items())
 
 
 def check_builds(sites: Described) -> None:
@@ -115,6 +160,8 @@ def _check_remarks(plan: Plan, sites: dict[str, Description], findings: Findings
     if "two_labels" in plan.acknowledge:
         findings.add("two_labels")
     for site, description in sites.items():
+        if description.merged_repeats:
+            findings.add("merged_repeats", sites=[site])
         for modality, assay in description.assays.items():
             restating = assay.remarks.get("restated_label")
             if restating and "restated_label" not in plan.acknowledge:

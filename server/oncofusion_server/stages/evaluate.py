@@ -1,56 +1,72 @@
-"""Two exchanges with the held-out sites: histograms, then placements within the pooled scores."""
+"""Two exchanges with the held-out sites: counts of scores, then placements within their total."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from oncofusion.folds import FINAL
-from oncofusion.messages.replies import Evaluation, Placements
-from oncofusion.messages.requests import Evaluate, Place, PooledScores
+from oncofusion.messages.replies import Census, Evaluation, Placements
+from oncofusion.messages.requests import Evaluate, Place, PooledScores, Pooling
 from oncofusion.models.predictor import Predictor
+from oncofusion.security.secure_sum import ONE_COUNT
 from oncofusion.spec import StudySpec
-from oncofusion_server.consortium import Consortium
+from oncofusion.stats import score_grid
+from oncofusion_server.consortium import Consortium, totals_of, vectors_fit
 from oncofusion_server.results import Validation
-from oncofusion_server.stages.calibrate import pool_scores
+from oncofusion_server.stages.calibrate import class_distributions
 from oncofusion_server.stages.compare import with_comparisons
-from oncofusion_server.stages.pool import cuts_near_99, summarise
+from oncofusion_server.stages.describe import sole_holders
+from oncofusion_server.stages.pool import Pooled, summarise
 
 Validations = dict[str, Validation]  # by model
+_COUNTS = 2 * score_grid.BINS  # in a vector, before the sizes of the two classes
 
 
-def evaluation_requests(spec: StudySpec, predictors: dict[str, Predictor]) -> dict[str, Evaluate]:
+@dataclass(frozen=True)
+class Evaluated:
+    internal: Validations  # the folds, at the sites that they hold out
+    external: Validations  # the released model, at the external sites
+    cohort_marks: list[str] = field(default_factory=list)
+
+
+def held_out_predictors(
+    spec: StudySpec, predictors: dict[str, Predictor], site: str
+) -> dict[str, Predictor]:
     return {
-        site: Evaluate(
-            predictors={
-                name: predictor
-                for name, predictor in predictors.items()
-                if site in spec.trainings[name].fold.test_sites
-            }
-        )
-        for site in spec.sites
+        name: predictor
+        for name, predictor in predictors.items()
+        if site in spec.trainings[name].fold.test_sites
     }
 
 
 def evaluate(
-    consortium: Consortium, predictors: dict[str, Predictor]
-) -> tuple[Validations, Validations]:
-    """The folds at the sites that they hold out, and the released model at external sites."""
+    consortium: Consortium, predictors: dict[str, Predictor], censuses: Mapping[str, Census]
+) -> Evaluated:
     spec = consortium.spec
-    requests = evaluation_requests(spec, predictors)
-    evaluations = consortium.ask(
-        requests, Evaluation, lambda _, reply: set(reply.models) == set(spec.models)
-    )
     scopes = (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
-    pooled: dict[tuple[str, ...], dict[str, PooledScores]] = {scope: {} for scope in scopes}
-    for scope in scopes:
-        for model in spec.models:
-            if scores := pool_scores(evaluations[site].models[model].scores for site in scope):
-                pooled[scope][model] = PooledScores(
-                    cancers=scores[0], controls=scores[1], cuts=cuts_near_99(scores[1])
-                )
-    places = {site: Place(pooled=pooled[scope]) for scope in scopes for site in scope}
-
-    def fits(site: str, reply: Placements) -> bool:
-        cuts = {model: len(part.controls_above) for model, part in reply.models.items()}
-        return cuts == {model: len(part.cuts) for model, part in places[site].pooled.items()}
-
-    placements = consortium.ask(places, Placements, fits)
+    digests = {name: predictor.digest for name, predictor in predictors.items()}
+    requests = {
+        site: Evaluate(
+            predictors=held_out_predictors(spec, predictors, site),
+            pooling=Pooling(predictors=digests, sole_holders=sole_holders(censuses, scope)),
+        )
+        for scope in scopes
+        for site in scope
+    }
+    sizes = dict.fromkeys(spec.models, _COUNTS + 2)
+    evaluations = consortium.ask(
+        requests,
+        Evaluation,
+        lambda _, reply: set(reply.models) == set(sizes) and vectors_fit(reply.vectors, sizes),
+    )
+    pooled = {scope: _pool([evaluations[site] for site in scope]) for scope in scopes if scope}
+    places = {
+        site: Place(pooled={model: part.scores for model, part in pooled[scope].items()})
+        for scope in scopes
+        for site in scope
+    }
+    placements = consortium.ask(
+        places, Placements, lambda site, reply: set(reply.models) == set(places[site].pooled)
+    )
 
     def validations(scope: tuple[str, ...]) -> Validations:
         models = {
@@ -63,6 +79,21 @@ def evaluate(
             for model in spec.models
             if scope
         }
-        return with_comparisons(models, [placements[site].comparisons for site in scope], spec.plan)
+        unseen = spec.plan.validation != "cross-validation" or scope == scopes[1]
+        comparisons = [placements[site].comparisons for site in scope]
+        return with_comparisons(models, comparisons, spec.plan, by_site=unseen)
 
-    return validations(scopes[0]), validations(scopes[1])
+    marks = sorted(mark for reply in evaluations.values() for mark in reply.cohort_marks)
+    return Evaluated(validations(scopes[0]), validations(scopes[1]), marks)
+
+
+def _pool(sites: list[Evaluation]) -> dict[str, Pooled]:
+    """By model. Empty if no site reports cancers, or none reports controls."""
+    pooled = {}
+    for model, total in totals_of([site.vectors for site in sites], sites[0].vectors).items():
+        if scores := class_distributions(total[:_COUNTS]):
+            controls, cancers = (total[_COUNTS:] / ONE_COUNT).tolist()
+            pooled[model] = Pooled(
+                PooledScores(cancers=scores[0], controls=scores[1]), cancers, controls
+            )
+    return pooled

@@ -4,6 +4,7 @@ import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import reduce
 from itertools import takewhile
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from oncofusion.features.origins import origin_key
 from oncofusion.messages.replies import Performance, Placement
-from oncofusion.messages.requests import MOST_CUTS, PooledScores
+from oncofusion.messages.requests import PooledScores
 from oncofusion.stats.clinical import Reliability, f1_score, net_benefit, predictive_values
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Estimate, Figure, Tally, wilson
@@ -20,20 +21,30 @@ from oncofusion.stats.roc import area_under_roc, average_precision, delong, roc_
 from oncofusion_server.results import METRICS, Curve, Curves, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
-_CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point lies inside the outermost bins
-_CUT_FACTORS = np.geomspace(1.7, 0.55, MOST_CUTS)
+_CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point rests on a handful of patients
 _RECALLS, _RISKS = np.linspace(0.01, 1, 100).round(2), np.linspace(0.01, 0.95, 95).round(2)
 _CURVE_RATES = np.unique(np.append(np.linspace(0, 0.1, 101), np.linspace(0.1, 1, 181)).round(4))
 
 
-def cuts_near_99(controls: Distribution) -> list[float]:
-    above = _allowed_false_positives(controls) * _CUT_FACTORS
-    return controls.quantile(1 - above / controls.total).tolist()
+@dataclass(frozen=True)
+class Pooled:
+    """The scores of the reported classes, and the number of samples with the withheld ones."""
+
+    scores: PooledScores
+    cancers: float
+    controls: float
+
+    def in_proportion(self) -> tuple[Distribution, Distribution]:
+        """For figures that depend on the share of cancers. Reported scores stand for the rest."""
+        return (
+            self.scores.cancers.scaled_to(self.cancers),
+            self.scores.controls.scaled_to(self.controls),
+        )
 
 
 def summarise(
     sites: dict[str, Performance],
-    scores: PooledScores | None,
+    total_scores: Pooled | None,
     placements: list[Placement],
     prevalence: float,
 ) -> Validation:
@@ -53,11 +64,11 @@ def summarise(
         for metric in ("origin_top1", "origin_top2"):
             pooled[metric], unsummarised = None, [*unsummarised, metric]
     roc = curves = None
-    if scores:
-        clinical, curves = _clinical(scores, tallies, prevalence)
+    if total_scores:
+        clinical, curves = _clinical(total_scores, tallies, prevalence)
         pooled |= clinical
-        pooled |= _pooled_curve_figures(scores, placements)
-        rates, sensitivities = roc_curve(scores.cancers, scores.controls)
+        pooled |= _pooled_curve_figures(total_scores, placements)
+        rates, sensitivities = roc_curve(*total_scores.in_proportion())
         on_grid = sensitivities[np.searchsorted(rates, _CURVE_RATES + 1e-12) - 1]
         roc = Curve(false_positive_rate=_CURVE_RATES.tolist(), sensitivity=on_grid.tolist())
     return Validation(
@@ -93,9 +104,9 @@ def _has_types(site: Performance) -> bool:
 
 
 def _clinical(
-    scores: PooledScores, tallies: dict[str, dict[str, Tally]], prevalence: float
+    pooled: Pooled, tallies: dict[str, dict[str, Tally]], prevalence: float
 ) -> tuple[dict[str, Estimate | None], Curves]:
-    cancers, controls = scores.cancers, scores.controls
+    cancers, controls = pooled.in_proportion()
     detected, cleared = (
         reduce(operator.add, tallies[f"{name}_99"].values())
         for name in ("sensitivity", "specificity")
@@ -109,7 +120,7 @@ def _clinical(
     at = np.searchsorted(recall, _RECALLS - 1e-9)
     true, false = recall[at] * cancers.total, rates[at] * controls.total
     figures: dict[str, Estimate | None] = {
-        "f1": f1_score(detected, cleared),
+        "f1": f1_score(detected, cleared, cancers.total / controls.total),
         "ppv": ppv if detected.y + cleared.n - cleared.y else None,
         "npv": npv,
         "calibration_slope": reliability.slope().interval(),
@@ -186,36 +197,28 @@ def _interval(metric: str, figure: Figure | None) -> Estimate | None:
 
 
 def _pooled_curve_figures(
-    scores: PooledScores, placements: list[Placement]
+    pooled: Pooled, placements: list[Placement]
 ) -> dict[str, Estimate | None]:
+    scores = pooled.scores
     cancers = reduce(operator.add, (part.cancers for part in placements if part.cancers))
     controls = reduce(operator.add, (part.controls for part in placements if part.controls))
     # Each tally places one class's exact scores among the other's binned ones. Subtracting the
     # fully binned figure cancels the binning error of both to first order.
     auroc = cancers.mean + controls.mean - area_under_roc(scores.cancers, scores.controls)
-    above = np.sum([part.controls_above for part in placements], axis=0)
     return {
         "auroc": delong(min(1.0, max(0.0, auroc)), cancers, controls).logit_interval(),
-        "auprc": average_precision(
-            scores.cancers, scores.controls, cancers.patients
-        ).logit_interval(),
-        "curve_sensitivity_99": _curve_sensitivity(scores, above, cancers, controls),
+        "auprc": average_precision(*pooled.in_proportion(), cancers.patients).logit_interval(),
+        "curve_sensitivity_99": _curve_sensitivity(scores, cancers, controls),
     }
 
 
-def _allowed_false_positives(controls: Distribution) -> float:
-    """The lowest cut that keeps 99% specificity lies where the count steps past the allowed."""
-    return math.floor(_FALSE_POSITIVE_RATE * controls.total + 1e-6) + 0.5
-
-
-def _curve_sensitivity(
-    scores: PooledScores, above: np.ndarray, cancers: Tally, controls: Tally
-) -> Estimate | None:
+def _curve_sensitivity(scores: PooledScores, cancers: Tally, controls: Tally) -> Estimate | None:
     """The interval joins the cancers' sampling error with the threshold's (Zou's MOVER)."""
-    allowed, cuts = _allowed_false_positives(scores.controls), scores.cuts
-    if controls.patients < _CONTROLS_FOR_CURVE or not above.min() <= allowed <= above.max():
+    if controls.patients < _CONTROLS_FOR_CURVE:
         return None
-    value = float(scores.cancers.share_above(np.interp(allowed, above[::-1], cuts[::-1])))
+    allowed = math.floor(_FALSE_POSITIVE_RATE * scores.controls.total + 1e-6)
+    cut = scores.controls.at_rank(scores.controls.total - allowed)
+    value = float(scores.cancers.share_above(float(cut)))
     rate = wilson(_FALSE_POSITIVE_RATE, controls.patients)
     strict, lax = scores.cancers.share_above(
         scores.controls.quantile(1 - np.array([rate.low, rate.high]))

@@ -18,6 +18,7 @@ class LightGbm(Boosted):
             "objective": "none",
             "num_leaves": 2**self.depth,
             "min_data_in_leaf": self.plan.minimum_group_size,
+            "min_data_in_bin": 1,  # the values are binned already
             "lambda_l2": self.penalty,
             "feature_fraction_bynode": 0.5,
             "feature_pre_filter": False,

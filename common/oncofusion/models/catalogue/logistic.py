@@ -11,6 +11,8 @@ from oncofusion.record import Array
 
 
 class Logistic(Network):
+    convex = True
+
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         # scikit-learn's C = 1, on the patients that one member trains on.

@@ -5,25 +5,39 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncofusion.features.recipe import Inputs
-from oncofusion.models.programs import steps
-from oncofusion.models.programs.program import Asking, Design, Program
+from oncofusion.models.programs import steps, sums
+from oncofusion.models.programs.program import Asking, Design, Program, Question
 from oncofusion.models.protocol import Scores
 from oncofusion.record import Array
 
+_EDGES = np.linspace(-3, 3, 49)
+_STANDARD, _RANKED = range(2)
+
 
 class SingleMarker(Program):
-    most_questions = 1
+    """The AUROC follows from the sum of the cancers' ranks, to which a site of any size can add."""
+
+    most_questions = 2
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
-        counts = yield from steps.histograms(
-            self, Design(0), len(self.recipe.markers()), np.linspace(-3, 3, 25)
+        width, prevalence = len(self.recipe.markers()), self.recipe.prevalence or 0.5
+        counts = (yield from steps.histograms(self, Design(_STANDARD), width, _EDGES)).sum((0, 1))
+        shares = counts / counts.sum(axis=1, keepdims=True).clip(1e-9)
+        ranks = (shares.cumsum(axis=1) - shares / 2 - 0.5) * counts.any(axis=1, keepdims=True)
+        design = Design(_RANKED, [ranks], everyone=True)
+        leads = yield Question(
+            design, sums.covariances, (self.members, width), [np.array([prevalence])]
         )
-        lead = (steps.areas(counts) - 0.5).mean(axis=0)
-        order = steps.best(np.abs(lead), len(lead))
-        return [order, np.sign(lead[order[:1]])]
+        lead = leads.mean(axis=0)
+        order = steps.best(np.abs(lead), width)
+        return [order, np.where(lead[order[:1]] < 0, -1.0, 1.0)]
 
     def features(self, stage: int, parts: Sequence[Array], inputs: Inputs) -> Array:
-        return self.standard_scores(inputs)
+        if stage == _STANDARD:
+            return self.standard_scores(inputs)
+        bins = np.searchsorted(_EDGES, inputs.matrix())
+        ranks = np.take_along_axis(parts[0].T, bins, axis=0)
+        return ranks * self.recipe.chosen().any(axis=0) * np.ones((self.members, 1, 1))
 
     def predict(self, parts: list[Array], inputs: Inputs) -> Scores:
         order, sign = parts

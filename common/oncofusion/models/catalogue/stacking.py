@@ -11,7 +11,7 @@ from oncofusion.models.combinations import Bundle
 from oncofusion.models.packing import unpack
 from oncofusion.models.programs import steps
 from oncofusion.models.programs.program import Asking, Design, Program
-from oncofusion.models.protocol import Scores
+from oncofusion.models.protocol import LeftOut, Scores
 from oncofusion.plan import Plan
 from oncofusion.record import Array
 
@@ -20,6 +20,7 @@ _BASES = ("logistic", "svm", "random_forest", "xgboost")
 
 class Stacking(Program):
     most_questions = steps.NEWTON_STEPS
+    left_out = LeftOut.SITES
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self._bases = [build_model(name, plan, recipe) for name in _BASES]
@@ -27,7 +28,7 @@ class Stacking(Program):
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
         lines, _ = yield from steps.fit_lines(
-            self, Design(0, prelude_weights, out_of_fold=True), len(_BASES)
+            self, Design(0, prelude_weights, out_of_fold=True, everyone=True), len(_BASES)
         )
         return [lines, *prelude_weights]
 

@@ -12,7 +12,7 @@ from oncofusion.folds import part_count
 from oncofusion.models.combinations import Bundle, as_part, part_of
 from oncofusion.models.packing import pack, unpack
 from oncofusion.models.programs.sums import STATISTICS, Rows, Statistic
-from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
+from oncofusion.models.protocol import NOTHING, LeftOut, Memory, Scores, State, TrainingRows, Update
 from oncofusion.plan import Plan
 from oncofusion.record import Array, ShapeError
 
@@ -25,6 +25,7 @@ class Design:
     parts: Sequence[Array] = ()
     of_origins: bool = False
     out_of_fold: bool = False  # each row comes from the member that left it out
+    everyone: bool = False  # for a sum with no split by class or member, which needs no groups
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Program(ABC):
     """A `prelude` of other models may train first. Answers are means over the fold's patients."""
 
     most_questions = 30
+    left_out = LeftOut.GROUPS
 
     def __init__(self, plan: Plan, recipe: Recipe, prelude: Bundle | None = None) -> None:
         self.plan, self.recipe, self.members, self.prelude = (
@@ -87,6 +89,7 @@ class Program(ABC):
             design.stage,
             design.of_origins,
             design.out_of_fold,
+            design.everyone,
             STATISTICS.index(question.statistic),
         ]
         return pack([np.array(header), pack(design.parts), pack(question.arguments)])
@@ -152,6 +155,7 @@ class Respondent:
     def __init__(self, program: Program, rows: TrainingRows) -> None:
         self._program, self._rows = program, rows.balanced(program.recipe)
         self._prelude = program.prelude.learner(rows) if program.prelude else None
+        self._secret_weights = self._rows.secret_weights(program.members, rows.secret_stream())
         self._cached: tuple[bytes, Array] = (b"", NOTHING)
 
     def update(
@@ -160,9 +164,9 @@ class Respondent:
         program, rows, parts = self._program, self._rows, unpack(broadcast)
         if len(parts) == 1 and self._prelude:
             return self._prelude.update(parts[0], memory, round_index, rng)
-        if len(parts) != 3 or parts[0].shape != (4,):
+        if len(parts) != 3 or parts[0].shape != (5,):
             raise ShapeError("not a question")
-        stage, of_origins, out_of_fold, statistic = map(int, parts[0])
+        stage, of_origins, out_of_fold, everyone, statistic = map(int, parts[0])
         if self._cached[0] != (key := parts[0][:1].tobytes() + parts[1].tobytes()):
             self._cached = key, program.features(stage, unpack(parts[1]), rows.inputs)
         features = self._cached[1]
@@ -173,8 +177,9 @@ class Respondent:
         classes, count = (
             (rows.origin, len(program.recipe.origins)) if of_origins else (rows.cancer, 2)
         )
-        trains = _trained_on(rows.inner_fold, classes, program.plan)
-        asked = Rows(features, classes, count, trains, program.plan.minimum_group_size)
+        trains = _trained_on(rows.inner_fold, classes, program.plan) | bool(everyone)
+        minimum = program.plan.minimum_group_size
+        asked = Rows(features, classes, count, trains, minimum, self._secret_weights)
         answer = STATISTICS[statistic](asked, *unpack(parts[2]))
         return Update(answer.ravel() / program.recipe.patients, {})
 

@@ -47,13 +47,11 @@ def moments(program: Program, design: Design, width: int) -> Asking[Moments]:
     return Moments(counts, means, (squares / counts.clip(1) - means**2).clip(0))
 
 
-def histograms(
-    program: Program, design: Design, width: int, edges: Array, thinning: float = 0
-) -> Asking[Array]:
+def histograms(program: Program, design: Design, width: int, edges: Array) -> Asking[Array]:
+    """[members, classes, features, bins], for evenly spaced edges."""
     shape = (program.members, class_count(program, design), width, len(edges) + 1)
-    return (yield Question(design, sums.histograms, shape, [edges, np.array([thinning])])).clip(
-        0
-    ) * program.recipe.patients
+    shares = yield Question(design, sums.histograms, shape, [edges])
+    return shares.clip(0) * program.recipe.patients
 
 
 def areas(counts: Array) -> Array:

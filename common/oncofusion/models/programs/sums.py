@@ -17,6 +17,7 @@ class Rows:
     class_count: int
     trains: Array  # [members, patients]
     minimum: int
+    secret_weights: Array | float = 1.0  # [members, patients]
 
     def by_class(self) -> Array:
         """[members, classes, patients]"""
@@ -26,6 +27,12 @@ class Rows:
 def moments(rows: Rows) -> Array:
     """[3, members, classes, features]: counts, sums and sums of squares."""
     return np.stack([rows.by_class() @ rows.features**power for power in (0, 1, 2)])
+
+
+def covariances(rows: Rows, prevalence: Array) -> Array:
+    """[members, features]: the sum of each feature times the label's distance from its mean."""
+    residuals = (rows.classes - prevalence) * rows.trains * rows.secret_weights
+    return np.einsum("mp,mpf->mf", residuals, rows.features)
 
 
 def products(rows: Rows, directions: Array) -> Array:
@@ -58,7 +65,7 @@ def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -
     return np.concatenate([hessians, gradients[:, :, None], total[:, :, None]], axis=2)
 
 
-def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
+def histograms(rows: Rows, edges: Array) -> Array:
     """[members, classes, features, bins]. Neighbouring bins share their counts until they hold a
     group.
     """
@@ -76,8 +83,11 @@ def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
     run = (run + np.arange(left.size).reshape(*left.shape, 1) * counts.shape[3]).ravel()
     # A run with a well-filled bin, such as a tie, gives that bin all its count.
     filled = counts.ravel() * (counts.ravel() >= rows.minimum)
-    # Any other may thin out towards the tails, so that it does not push quantiles outward.
-    taper = np.resize(np.exp(-thinning * np.abs(np.append(edges, edges[-1]))), len(run))
+    # Any other follows a normal curve around the class's mean. Spread evenly, a small class would
+    # show no difference from another, and a tail would push quantiles outward.
+    centres = np.append(edges, 2 * edges[-1] - edges[-2]) - (edges[1] - edges[0]) / 2
+    means = rows.by_class() @ rows.features / counts.sum(axis=3).clip(1)
+    taper = np.exp(-np.square(centres - means[..., None]) / 2).ravel()
     weights = np.where(np.bincount(run, filled)[run] > 0, filled, taper)
     shares = np.bincount(run, counts.ravel()) / np.bincount(run, weights).clip(1e-300)
     enough = counts.sum(axis=3, keepdims=True) >= rows.minimum
@@ -120,4 +130,11 @@ def _pool_small(counts: Array, expected: Array, minimum: int) -> Array:
 
 
 Statistic = Callable[..., Array]
-STATISTICS: list[Statistic] = [moments, products, newton_terms, histograms, joint_counts]
+STATISTICS: list[Statistic] = [
+    moments,
+    products,
+    newton_terms,
+    histograms,
+    joint_counts,
+    covariances,
+]

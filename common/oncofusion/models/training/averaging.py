@@ -41,8 +41,16 @@ class Averaged(NetworkModel):
         return self.network.size * (2 if self.corrects_drift else 1)
 
     def broadcast(self, state: State, round_index: int) -> Array | None:
-        since_best = round_index - 1 - np.argmin(state["losses"]) if round_index else 0
+        losses = state["losses"][self._first_kept_round :]
+        since_best = len(losses) - 1 - np.argmin(losses) if len(losses) else 0
         return state["broadcast"] if since_best < self.network.plan.training.patience else None
+
+    @property
+    def _first_kept_round(self) -> int:
+        """Untrained weights give everyone one score, which has the lowest loss if the signal is
+        weak. They rank nobody, so only weights from after the warm-up can be kept.
+        """
+        return math.ceil(_WARM_UP * self.rounds)
 
     def update_size(self, state: State, round_index: int) -> int:
         return self.broadcast_size + 1
@@ -64,10 +72,11 @@ class Averaged(NetworkModel):
                 following[: len(sent)].copy(), part_of(state, "rule")
             )
         following[: len(sent)] += sent
-        best = sent if loss < state["losses"].min(initial=np.inf) else state["best"]
+        is_best = loss < state["losses"][self._first_kept_round :].min(initial=np.inf)
         return {
             "broadcast": following,
-            "best": best,
+            "best": sent if is_best else state["best"],
+            "best_loss": np.array([loss]) if is_best else state["best_loss"],
             "losses": np.append(state["losses"], loss),
             **as_part(kept, "rule"),
         }

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
+from oncofusion.models.protocol import NOTHING, LeftOut, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.trees.table import MARKER, Split, binned, checked, leaf_sums, tabulate
 from oncofusion.plan import Plan
 from oncofusion.record import Array, ShapeError
@@ -18,6 +18,7 @@ from oncofusion.record import Array, ShapeError
 class TreeEnsemble(ABC):
     rounds: int
     outputs = 1
+    left_out = LeftOut.SITES
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self.plan, self.recipe, self.members = plan, recipe, plan.training.members

@@ -29,7 +29,7 @@ def tabulate(
     least: int,
     value: Callable[[Array], Array],
 ) -> list[list[float]]:
-    """Copy a library's tree, without any split that leaves under `least` of `rows` on a side.
+    """Copy a library's tree, with no split that leaves under `least` of `rows` on a side.
 
     Libraries bound a leaf by weight or by draws, not by patients.
     """
@@ -39,8 +39,14 @@ def tabulate(
         own = len(nodes)
         if found := split(node):
             marker, last, left, right = found
-            goes_left = bins[inside, marker] <= last
-            if least <= np.count_nonzero(goes_left) <= len(inside) - least:
+            # The cut moves to the nearest place that leaves a group on each side.
+            ordered = np.sort(bins[inside, marker]).astype(int)
+            lowest, highest = (
+                (ordered[least - 1], ordered[-least] - 1) if len(inside) >= 2 * least else (1, 0)
+            )
+            if lowest <= highest:
+                last = np.clip(last, lowest, highest)
+                goes_left = bins[inside, marker] <= last
                 nodes.append([-1, marker, np.floor(last), 0, *blank])
                 visit(left, inside[goes_left])
                 nodes[own][RIGHT] = len(nodes) - own

@@ -1,0 +1,91 @@
+"""A site's scores as counts on the public grid, which leave only under the secure sum.
+
+Counts are not merged into groups, so thresholds do not depend on how patients are spread over
+sites. Scores are blurred a little first, or replaced where no other site's would hide them.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.special import ndtri
+
+from oncofusion.record import Array
+from oncofusion.stats import score_grid
+
+# Of the scores' spread. It adds 0.25% to their variance, and keeps someone who can compute a
+# patient's score from seeing whether that very bin is filled.
+_BLUR = 0.05
+
+
+def class_counts(
+    scores: Array,
+    cancer: Array,
+    patient: Array,
+    alone: tuple[bool, bool],
+    minimum: int,
+    rng: np.random.Generator,
+) -> Array:
+    """[2, bins]: controls and cancers. `alone` says where no other site's scores join the sum."""
+    counts = []
+    for label in (0, 1):
+        own, patients = scores[cancer == label], patient[cancer == label]
+        is_group = len(np.unique(patients)) >= minimum
+        if alone[label] and is_group:
+            shown = stand_ins(own, patients, minimum)
+        else:
+            blur = _BLUR * (own if is_group else scores).std() if len(own) else 0
+            shown = own + rng.normal(0, blur, len(own)) * ~_in_large_tie(own, patients, minimum)
+        counts.append(score_grid.counts_of(shown))
+    return np.array(counts)
+
+
+def stand_ins(scores: Array, patient: Array, minimum: int) -> Array:
+    """As many made-up scores, drawn only from the means of groups of neighbouring patients.
+
+    They follow a normal curve between and beyond those means, so that a tail keeps its length.
+    """
+    order = np.argsort(-scores, kind="stable")
+    scores, patient = scores[order].astype(np.float64), patient[order]
+    normal = ndtri(1 - (np.arange(len(scores)) + 0.625) / (len(scores) + 0.25))  # Blom's scores
+    groups = _groups(scores, patient, minimum)
+    tied = _in_large_tie(scores, patient, minimum)
+    # A group that is mostly one tie takes its score: the mean would expose the few others.
+    is_tie = [2 * tied[group].sum() >= len(tied[group]) for group in groups]
+    centres = [
+        np.quantile(scores[group][tied[group]], 0.5, method="lower")
+        if tie
+        else scores[group].mean()
+        for group, tie in zip(groups, is_tie, strict=True)
+    ]
+    if len(groups) > 1:
+        places = [normal[group].mean() for group in groups]
+        curve = make_interp_spline(places[::-1], centres[::-1], k=1)(normal)
+    else:
+        curve = normal * _coarse(scores.std(ddof=1))
+    for group, centre, tie in zip(groups, centres, is_tie, strict=True):
+        curve[group] = centre if tie else curve[group] - curve[group].mean() + centre
+    return curve
+
+
+def _groups(descending: Array, patient: Array, minimum: int) -> list[slice]:
+    """From the top, each with `minimum` patients or more. No group's edge divides a tie."""
+    edges = [0]
+    for end in [*(np.flatnonzero(np.diff(descending)) + 1).tolist(), len(descending)]:
+        if len(set(patient[edges[-1] : end].tolist())) >= minimum:
+            edges.append(end)
+    edges[-1] = len(descending)
+    return [slice(start, end) for start, end in pairwise(edges)]
+
+
+def _in_large_tie(scores: Array, patient: Array, minimum: int) -> Array:
+    """Where a group of patients shares the score, which then belongs to none of them."""
+    level = np.unique(scores, return_inverse=True)[1]
+    person = np.unique(patient, return_inverse=True)[1]
+    pairs = np.unique(level * len(scores) + person)
+    return np.bincount(pairs // max(1, len(scores)))[level] >= minimum
+
+
+def _coarse(spread: float) -> float:
+    """To the nearest half power of two, since an exact spread can single out one score."""
+    return spread and 2 ** (np.round(2 * np.log2(spread)) / 2)
