@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 from importlib.metadata import entry_points
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from oncofusion import __version__
 from oncofusion.errors import OncoFusionError
+from oncofusion.scratch import tidy_on_signals
 from oncofusion.terminal import HealthPort
 
 
@@ -40,8 +42,9 @@ def _health(port: HealthPort = None) -> None:
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # A progress bar swaps sys.stderr while it is shown.
-        print(self.format(record), file=sys.stderr, flush=True)
+        # A progress bar swaps sys.stderr while it is shown. A log on a full disk stops no work.
+        with suppress(OSError):
+            print(self.format(record), file=sys.stderr, flush=True)
 
 
 def main() -> None:
@@ -61,7 +64,8 @@ def main() -> None:
     notices.setLevel(logging.INFO)
     notices.propagate = False
     try:
-        app()
+        with tidy_on_signals():
+            app()
     except OncoFusionError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

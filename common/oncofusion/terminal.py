@@ -11,11 +11,15 @@ from typing import Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError
+from oncofusion.scratch import remove_abandoned
 
 Study = Annotated[str, typer.Argument(help="The study's name.")]
 ModelFolder = Annotated[Path, typer.Argument(help="The model folder of a finished study.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier output in --out.")]
+SetAside = Annotated[
+    bool, typer.Option("--set-aside", help="Keep a damaged log as evidence, and start a new one.")
+]
 Preset = Annotated[
     str | None, typer.Option(help="quick, full (the whole evaluation) or published (other tests).")
 ]
@@ -67,4 +71,5 @@ def as_service(lock_file: Path) -> Iterator[None]:
             f"Another process is already running in {lock_file.parent}."
         ) from None
     with held:
+        remove_abandoned(lock_file.parent.rglob(".partial-*"))  # of any release
         yield

@@ -46,6 +46,7 @@ def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str,
             stack.enter_context(ProcessPoolExecutor(1, context, initializer=_follow_parent))
             for _ in range(count)
         ]
+        stack.push(partial(_kill_if_interrupted, workers))
         hosts = {site: workers[index % count] for index, site in enumerate(sites)}
         threads = max(1, core_count() // count)
         stack.enter_context(without_main_script())
@@ -67,6 +68,18 @@ def without_main_script() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = script
+
+
+def _kill_if_interrupted(
+    workers: list[ProcessPoolExecutor], ending: type[BaseException] | None, *_: object
+) -> None:
+    """Waiting for each site's step could outlast a SIGTERM's grace, and leave its files behind."""
+    if ending in (SystemExit, KeyboardInterrupt):
+        for worker in workers:  # Python has no public way to do this before 3.14
+            for process in list(worker._processes.values()):
+                process.kill()
+            # Or the pool would wait for ever for the rest of a reply that was cut short.
+            worker._result_queue._writer.close()  # type: ignore[attr-defined]
 
 
 def _follow_parent() -> None:
