@@ -1,6 +1,5 @@
 """The hospital's Flower ClientApp."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from flwr.clientapp import ClientApp
 from oncofusion.messages.wire import unwrap, wrap
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.hospital import Hospital
-from oncofusion_client.release.gate import Gate
+from oncofusion_client.release.gate import Gate, refusal_for
+from oncofusion_client.release.refusal import require_in_plan
 from oncofusion_client.work.cores import core_pool
 
 
@@ -20,19 +20,19 @@ def client_app(gate_of: Callable[[Context], Gate]) -> ClientApp:
 
     @app.query()
     def _query(message: Message, context: Context) -> Message:
-        return Message(wrap(gate_of(context).answer(unwrap(message))), reply_to=message)
+        try:
+            gate = gate_of(context)
+        except Exception as error:  # noqa: BLE001 - Flower would send its text to the coordinator
+            return Message(wrap(refusal_for(error).content), reply_to=message)
+        return Message(wrap(gate.answer(unwrap(message))), reply_to=message)
 
     return app
 
 
 def _gate_of_supernode(context: Context) -> Gate:
     """A stock SuperNode starts a process for each message, so all state comes from the home."""
-    try:
-        return Gate(Hospital(SiteHome(Path(str(context.node_config["home"])))), core_pool())
-    except Exception:
-        logging.getLogger("oncofusion.site").exception("The site's home could not be opened.")
-    # Outside the handler, since Flower sends an exception's text to the coordinator.
-    raise RuntimeError("The site's home could not be opened.")
+    require_in_plan("home" in context.node_config, "This SuperNode's --node-config names no home.")
+    return Gate(Hospital(SiteHome(Path(str(context.node_config["home"])))), core_pool())
 
 
 supernode_app = client_app(_gate_of_supernode)

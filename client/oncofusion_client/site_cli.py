@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.terminal import HealthPort, Study, Yes, as_service, confirm, print_table
+from oncofusion.terminal import HealthPort, SetAside, Study, Yes, as_service, confirm, print_table
 
 if TYPE_CHECKING:
     from oncofusion_client.home.home import SiteHome
@@ -127,10 +127,10 @@ def diagnose(home: Home = HOME) -> None:
 @site.command()
 def studies(home: Home = HOME) -> None:
     """List the studies that have been proposed to this site."""
-    rows = [
-        (item.spec.id, item.verdict, ", ".join(item.spec.sites)) for item in _open(home).decisions()
-    ]
-    print_table(("Study", "Decision", "Sites"), rows)
+    opened = _open(home)
+    rows = [(item.spec.id, item.verdict, ", ".join(item.spec.sites)) for item in opened.decisions()]
+    lost = [(study, state, "") for study, state in opened.lost_decisions().items()]
+    print_table(("Study", "Decision", "Sites"), sorted([*rows, *lost]))
 
 
 @site.command()
@@ -228,7 +228,7 @@ def purge(study: Study, yes: Yes = False, home: Home = HOME) -> None:
     from oncofusion_client.home import operator
 
     opened = _open(home)
-    opened.known_decision(study)
+    operator.require_proposed(opened, study)
     confirm(f"Delete this site's predictions and state for {study}?", yes)
     operator.purge(opened, study)
     typer.echo(f"Purged {study}.")
@@ -239,15 +239,32 @@ def audit(
     expect: Annotated[
         str | None, typer.Option(help="A hash that this command printed earlier.")
     ] = None,
+    set_aside: SetAside = False,
     home: Home = HOME,
 ) -> None:
     """Verify the audit log, and sum up what has left."""
     from oncofusion_client.home import operator
 
-    sizes, hashes = operator.releases(_open(home))
-    if not hashes or (expect and expect not in hashes):
-        raise OncoFusionError(f"The audit log in {home} is missing, or has been rewritten.")
-    rows = [(*key, len(found), f"{sum(found):,}") for key, found in sizes.items()]
+    opened = _open(home)
+    if set_aside:
+        from oncofusion_client.home.new_log import set_log_aside
+
+        if in_full := set_log_aside(opened):
+            typer.echo(
+                "The ledger was damaged too, so these studies count as having spent their whole "
+                f"budget: {', '.join(in_full)}. If the site is running, start it again."
+            )
+        typer.echo("The coordinator can now resume any study that this has paused.")
+    summary = operator.summarise_audit(opened)
+    if earlier := summary.set_aside:
+        typer.echo(
+            f"This log begins at {earlier['time']}. The one before it was damaged, and what was "
+            f"left of it is in {home / earlier['folder']}."
+        )
+    hashes = summary.hashes
+    if expect and expect not in hashes:
+        raise OncoFusionError(f"The audit log in {home} lacks that hash: it has been rewritten.")
+    rows = [(*key, len(found), f"{sum(found):,}") for key, found in summary.sizes.items()]
     print_table(("Study", "Reply", "Count", "Bytes"), rows)
     typer.echo(f"The chain of {len(hashes):,} entries is intact. Its last hash is {hashes[-1]}")
 
@@ -277,6 +294,8 @@ def budget(
         item.spec.id for item in opened.decisions() if item.begun and not item.spec.plan.privacy
     ]:
         typer.echo(f"No epsilon covers these studies, which were not private: {', '.join(exact)}")
+    if lost := opened.lost_decisions():
+        typer.echo(f"Whether these were private is lost with their decisions: {', '.join(lost)}")
 
 
 @site.command()

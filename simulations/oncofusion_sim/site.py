@@ -27,11 +27,17 @@ class SimulatedSite:
     def cohort(self) -> Cohort:
         return self._cohort
 
+    def require_intact_records(self) -> None:
+        """Nothing else writes to them while a simulation runs."""
+
     def consider(self, spec: StudySpec, begun: bool) -> None:
         """The researcher who runs the simulation holds the data, and wrote the plan."""
 
     def require_approval(self, spec: StudySpec) -> None:
         """The data were read once, and cannot change."""
+
+    def require_membership(self, study: str, spec_digest: bytes) -> None:
+        """There is one study, and no site leaves it."""
 
     def explain_unknown(self, study: str) -> None:
         """No study was declined or purged."""

@@ -2,8 +2,11 @@
 
 from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.privacy.budget import site_budget
+from oncofusion.scratch import partial_folder
 from oncofusion.spec import StudySpec
+from oncofusion.storage import sync
 from oncofusion_client.home.home import SiteHome
+from oncofusion_client.release.ledger import Ledger
 
 
 def overdraft(home: SiteHome, spec: StudySpec) -> str | None:
@@ -31,22 +34,30 @@ def overdraft(home: SiteHome, spec: StudySpec) -> str | None:
 
 
 def reserve(home: SiteHome, spec: StudySpec) -> None:
-    budget = site_budget(spec, home.settings().name) if spec.plan.privacy else {}
-    home.ledger.reserve(spec.id, budget.values())
+    home.ledger.reserve(spec.id, whole_budget(home, spec))
+
+
+def whole_budget(home: SiteHome, spec: StudySpec) -> list[Charge]:
+    """The most that a study can cost this site."""
+    return list(site_budget(spec, home.settings().name).values()) if spec.plan.privacy else []
 
 
 def rebuild_ledger(home: SiteHome) -> None:
     """From the audit log, which has every charge that left. The old file is kept beside it."""
-    with home.lock:
+    path = home.ledger.path
+    with home.lock, partial_folder(home.folder) as scratch:
         charged = [entry for entry in home.audit.entries() if "charges" in entry]
-        if home.ledger.path.exists():
-            home.ledger.path.replace(home.ledger.path.with_suffix(".old"))
-        home.ledger.create()
+        ledger = Ledger(scratch / path.name, durable=False)
+        ledger.create()
         for entry in charged:
-            home.ledger.charge(
+            ledger.charge(
                 entry["release"], entry["study"], [Charge(**part) for part in entry["charges"]]
             )
         for decision in home.decisions():
             if decision.verdict == "approved":
-                reserve(home, decision.spec)
+                ledger.reserve(decision.spec.id, whole_budget(home, decision.spec))
+        sync(ledger.path)
+        if path.exists():
+            path.replace(path.with_suffix(".old"))
+        ledger.path.replace(path)
         home.audit.record("ledger rebuilt")

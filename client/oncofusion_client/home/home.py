@@ -17,11 +17,16 @@ from oncofusion_client.home.policy import SiteSettings, first_settings
 from oncofusion_client.release.ledger import Ledger
 
 Verdict = Literal["waiting", "approved", "declined", "withdrawn"]
+_CLOSED = ".closed"  # the suffix of a damaged decision, once the site has left its study
 
 
 class Decision(Stored):
     """The latest proposal under a study's name. It outlives a purge, so no study runs twice."""
 
+    remedy = (
+        "Restore it from a backup, or leave the study for good with `oncofusion site withdraw "
+        "{name}` or `oncofusion site purge {name}`."
+    )
     spec: StudySpec
     verdict: Verdict = "waiting"
     data_digest: str = ""
@@ -30,10 +35,12 @@ class Decision(Stored):
 
 
 class Pins(Stored):
+    remedy = "Restore it from a backup, or delete it and pin each site again."
     fingerprints: dict[str, str] = {}
 
 
 class Exclusions(Stored):
+    remedy = "Restore it from a backup, or delete it and exclude the same patients again."
     ids: list[str] = []
 
 
@@ -112,12 +119,38 @@ class SiteHome:
         return self.folder / "studies" / checked_name(study)
 
     def decisions(self) -> list[Decision]:
-        return [Decision.load(path) for path in sorted(self.folder.glob("decisions/*.json"))]
+        """Those that can be read. A damaged one stops only its own study."""
+        found = map(Decision.if_readable, sorted(self.folder.glob("decisions/*.json")))
+        return [decision for decision in found if decision]
+
+    def lost_decisions(self) -> dict[str, Literal["damaged", "withdrawn"]]:
+        """The studies whose decision cannot be read, and whether the site has left each."""
+        paths = [*self.folder.glob("decisions/*.json"), *self.folder.glob(f"decisions/*{_CLOSED}")]
+        return {
+            path.stem: "withdrawn" if path.suffix == _CLOSED else "damaged"
+            for path in sorted(paths)
+            if path.suffix == _CLOSED or not Decision.if_readable(path)
+        }
+
+    def close(self, study: str) -> None:
+        """Refuse every attempt under this name, as nobody knows which were run or refused."""
+        if not self.is_closed(study):
+            path = self._decision_file(study)
+            self.audit.record("withdrawn", study=study, cause="its decision was damaged")
+            path.replace(path.with_suffix(_CLOSED))
+
+    def is_closed(self, study: str) -> bool:
+        return self._decision_file(study).with_suffix(_CLOSED).exists()
 
     def decision(self, study: str) -> Decision | None:
         return Decision.find(self._decision_file(study))
 
     def known_decision(self, study: str) -> Decision:
+        if self.is_closed(study):
+            raise OncoFusionError(
+                f"This site has left {study} for good, since its decision was damaged. The "
+                "coordinator can propose it under a new name."
+            )
         if not (decision := self.decision(study)):
             raise OncoFusionError(
                 f"No study named {study!r} has been proposed to this site. "

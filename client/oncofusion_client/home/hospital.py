@@ -8,7 +8,7 @@ from oncofusion.messages.replies import Reason
 from oncofusion.security.enrolment import SiteCard
 from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
-from oncofusion.stored import Shelf
+from oncofusion.stored import Shelf, UnreadableError, restart_advice
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import Decision, SeenNames, SiteHome
@@ -36,7 +36,12 @@ class Hospital:
     def cohort(self) -> Cohort:
         return self._data.current().cohort
 
+    def require_intact_records(self) -> None:
+        if not self.audit.is_verified():
+            self._home.check_ledger()
+
     def consider(self, spec: StudySpec, begun: bool) -> None:
+        self._require_open(spec.id)
         home, decision = self._home, self._home.decision(spec.id)
         if decision is None or spec.attempt > decision.spec.attempt:
             self._require_well_formed(spec)
@@ -46,7 +51,11 @@ class Hospital:
         self._require_policy(spec)
         require_in_plan(decision.spec == spec, f"The plan or the sites of {spec.id} were altered.")
         self.explain_unknown(spec.id)
-        require_in_plan(begun or not decision.begun, f"The state of {spec.id} is lost or purged.")
+        if decision.begun and not begun:
+            raise UnreadableError(
+                f"{home.study_folder(spec.id)}: the study's journal is missing or damaged. "
+                + restart_advice(spec.id)
+            )
         if decision.verdict == "approved" and not decision.begun and self._data_differ(decision):
             decision = home.decide(decision, "approval lapsed", verdict="waiting")
         if decision.verdict == "waiting":
@@ -84,7 +93,16 @@ class Hospital:
         if not decision.begun:
             self._home.decide(decision, begun=True)
 
+    def require_membership(self, study: str, spec_digest: bytes) -> None:
+        self.explain_unknown(study)
+        decision = self._home.decision(study)
+        require_in_plan(
+            decision and decision.begun and decision.spec.digest == spec_digest,
+            f"This site took no part in this attempt at {study}.",
+        )
+
     def explain_unknown(self, study: str) -> None:
+        self._require_open(study)
         decision = self._home.decision(study)
         if decision and decision.verdict in _NOT_APPROVED:
             raise RefusedError(_NOT_APPROVED[decision.verdict], f"{study} is {decision.verdict}.")
@@ -93,10 +111,14 @@ class Hospital:
         return self._home.lock
 
     def shelf(self, study: str) -> Shelf:
-        return Shelf(self._home.study_folder(study))
+        return Shelf(self._home.study_folder(study), study)
 
     def output_folder(self, study: str) -> Path:
         return self._home.study_folder(study)
+
+    def _require_open(self, study: str) -> None:
+        if self._home.is_closed(study):
+            raise RefusedError(Reason.WITHDRAWN, f"{study} is withdrawn.")
 
     def _data_differ(self, decision: Decision) -> bool:
         return decision.data_digest != self._data.current().digest
@@ -130,8 +152,9 @@ class Hospital:
         home, standing = self._home, self._home.settings().standing_approval
         if standing is None or self._unpinned(spec):
             return False
-        seen = SeenNames.find(home.seen_names_file) or SeenNames()
+        seen = SeenNames.if_readable(home.seen_names_file) or SeenNames()
         digest = seen.columns if spec.plan.privacy else seen.digest
-        return standing.covers(
-            spec, sum(item.standing for item in home.decisions())
-        ) and digest == self._data.current().names_digest(columns_only=bool(spec.plan.privacy))
+        # A decision that cannot be read may have been one of these.
+        used = sum(item.standing for item in home.decisions()) + len(home.lost_decisions())
+        names = self._data.current().names_digest(columns_only=bool(spec.plan.privacy))
+        return standing.covers(spec, used) and digest == names

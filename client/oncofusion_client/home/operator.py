@@ -3,8 +3,10 @@
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.security.audit import SET_ASIDE, Entry
 from oncofusion.security.identity import fingerprint
 from oncofusion.spec import StudySpec
 from oncofusion_client.data.folder import read_cohort
@@ -54,19 +56,29 @@ def approve(home: SiteHome, spec: StudySpec, loaded: Loaded) -> None:
 def leave(home: SiteHome, study: str) -> str:
     """Decline a study that has not begun, or withdraw from one that has."""
     with home.lock:
-        decision = home.known_decision(study)
-        verdict = "withdrawn" if decision.begun else "declined"
-        if decision.verdict != verdict:
-            home.decide(decision, verdict, verdict=verdict)
+        if study in home.lost_decisions():
+            verdict = "withdrawn"
+            home.close(study)
+        else:
+            decision = home.known_decision(study)
+            verdict = "withdrawn" if decision.begun else "declined"
+            if decision.verdict != verdict:
+                home.decide(decision, verdict, verdict=verdict)
         home.ledger.reserve(study, [])
         return verdict
 
 
+def require_proposed(home: SiteHome, study: str) -> None:
+    if study not in home.lost_decisions():
+        home.known_decision(study)
+
+
 def purge(home: SiteHome, study: str) -> None:
     with home.lock:
-        leave(home, study)
-        if home.study_folder(study).exists():
+        require_proposed(home, study)
+        if home.study_folder(study).exists():  # first, since the rest needs room on the disk
             shutil.rmtree(home.study_folder(study))
+        leave(home, study)
         home.audit.record("purged", study=study)
 
 
@@ -82,12 +94,20 @@ def exclude(home: SiteHome, ids: set[str], even_if_absent: bool) -> None:
         home.set_excluded(home.excluded() | ids)
 
 
-def releases(home: SiteHome) -> tuple[dict[tuple[str, str], list[int]], list[str]]:
-    """The size of each reply by study and kind, and the hash of each line of the log."""
-    sizes, hashes = defaultdict(list), []
+@dataclass
+class AuditSummary:
+    sizes: dict[tuple[str, str], list[int]]  # of each reply, by study and kind
+    hashes: list[str]  # of each line
+    set_aside: Entry | None = None  # if this log follows a damaged one
+
+
+def summarise_audit(home: SiteHome) -> AuditSummary:
+    summary = AuditSummary(defaultdict(list), [])
     for entry in home.audit.entries():
-        hashes.append(entry["hash"])
+        summary.hashes.append(entry["hash"])
+        if entry["event"] == SET_ASIDE:
+            summary.set_aside = entry
         if entry["event"] == "release":
             kind = entry["kind"] + (f" ({entry['reason']})" if "reason" in entry else "")
-            sizes[entry["study"] or "", kind].append(entry["bytes"])
-    return sizes, hashes
+            summary.sizes[entry["study"] or "", kind].append(entry["bytes"])
+    return summary

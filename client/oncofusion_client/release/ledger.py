@@ -1,17 +1,20 @@
 """The site's privacy spending, across all its studies. Nothing is ever refunded or deleted."""
 
+import errno
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from oncofusion.errors import OncoFusionError
 from oncofusion.privacy.accounting import Charge, divergence
 from oncofusion.record import Array
+from oncofusion.storage import WriteError
+from oncofusion.stored import UnreadableError
 
 FORMAT_VERSION = 1
 _CHARGES = TypeAdapter(list[Charge])
@@ -20,6 +23,15 @@ CREATE TABLE releases (id TEXT PRIMARY KEY, study TEXT NOT NULL, charges TEXT NO
 CREATE TABLE reservations (study TEXT PRIMARY KEY, charges TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
+# SQLite's faults that are the disk's, and not the ledger's. Each name starts its finer ones.
+_WRITE_FAILURES = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
+
+
+class Spending(NamedTuple):
+    """What one release cost."""
+
+    study: str
+    charges: list[Charge]
 
 
 class Ledger:
@@ -28,8 +40,11 @@ class Ledger:
         self._logged: set[str] = set()
 
     def create(self) -> None:
-        with closing(sqlite3.connect(self.path)) as database:
-            database.executescript(_SCHEMA)
+        try:
+            with closing(sqlite3.connect(self.path)) as database:
+                database.executescript(_SCHEMA)
+        except sqlite3.OperationalError as error:
+            raise self._write_error(error) from None
 
     def require(self, logged: Iterable[str]) -> None:
         """From now on, the ledger must hold these releases, which the audit log has."""
@@ -49,6 +64,14 @@ class Ledger:
         with self._transaction() as database:
             row = (study, _CHARGES.dump_json(list(charges)).decode())
             database.execute("REPLACE INTO reservations VALUES (?, ?)", row)
+
+    def releases(self) -> dict[str, Spending]:
+        with self._transaction() as database:
+            rows = database.execute("SELECT id, study, charges FROM releases").fetchall()
+        return {
+            release: Spending(study, _CHARGES.validate_json(charges))
+            for release, study, charges in rows
+        }
 
     def spent(self) -> dict[str, Array]:
         """The divergence of each study."""
@@ -79,10 +102,16 @@ class Ledger:
                     raise self._fault(f"is behind the audit log by {lost} releases")
                 yield database
         except sqlite3.Error as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name.startswith(_WRITE_FAILURES) and self.path.is_file():
+                raise self._write_error(error) from None
             raise self._fault(f"is missing or damaged ({error})") from None
 
-    def _fault(self, cause: str) -> OncoFusionError:
-        return OncoFusionError(
+    def _write_error(self, error: sqlite3.Error) -> WriteError:
+        return WriteError(errno.EIO, str(error), str(self.path))
+
+    def _fault(self, cause: str) -> UnreadableError:
+        return UnreadableError(
             f"{self.path}: the privacy ledger {cause}, so this site releases nothing. Restore it, "
-            "or run `oncofusion site budget --rebuild`."
+            "or stop the site and run `oncofusion site budget --rebuild`."
         )

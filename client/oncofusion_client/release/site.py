@@ -27,11 +27,17 @@ class Site(Protocol):
 
     def cohort(self) -> Cohort: ...
 
+    def require_intact_records(self) -> None:
+        """Raise unless the audit log and the ledger can account for one more release."""
+
     def consider(self, spec: StudySpec, begun: bool) -> None:
         """Return only once the proposed study is approved."""
 
     def require_approval(self, spec: StudySpec) -> None:
         """The approval must still hold, for the data and the peers as they are now."""
+
+    def require_membership(self, study: str, spec_digest: bytes) -> None:
+        """The site must have taken part in this attempt, and not have left it."""
 
     def explain_unknown(self, study: str) -> None:
         """Refuse, if there is a better reason than that the study is unknown."""
