@@ -13,6 +13,7 @@ from oncofusion.terminal import (
     Manifest,
     Overwrite,
     Preset,
+    SetAside,
     Study,
     Yes,
     as_service,
@@ -145,11 +146,18 @@ def sites(home: Home = HOME) -> None:
 
 
 @coordinator.command()
-def audit(home: Home = HOME) -> None:
+def audit(set_aside: SetAside = False, home: Home = HOME) -> None:
     """Verify the coordinator's audit log, and list its events."""
+    log = _open(home).audit
+    if set_aside:
+        log.set_aside()
     rows = [
-        (entry["time"], entry["event"], entry.get("study") or entry.get("site") or "")
-        for entry in _open(home).audit.entries()
+        (
+            entry["time"],
+            entry["event"],
+            entry.get("study") or entry.get("site") or entry.get("folder") or "",
+        )
+        for entry in log.entries()
     ]
     print_table(("Time", "Event", "Of"), rows)
     typer.echo("The chain is intact.")
@@ -220,7 +228,7 @@ def status(
     opened = _study(home, name)
     ended = follow(opened) if wait else None
     print_status(opened)
-    if ended not in (None, "finished"):
+    if ended not in (None, "finished") or opened.status().state == "damaged":
         raise typer.Exit(1)
 
 
@@ -299,7 +307,7 @@ def fetch(
 def purge(name: Study, yes: Yes = False, home: Home = HOME) -> None:
     """Delete a study's checkpoints and results. The audit log stays."""
     opened = _study(home, name)
-    opened.order()
+    opened.require_known()
     confirm(f"Delete the checkpoints and results of {name}?", yes)
     opened.purge()
     typer.echo(f"Purged {name}.")

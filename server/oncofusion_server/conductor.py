@@ -1,96 +1,175 @@
-"""Carry out one order: run the study from its checkpoints, and keep its status current."""
+"""Carry out one order: run the study from its checkpoints, keep its results, and deliver them."""
 
 import logging
-import statistics
-import time
+import shutil
 from collections.abc import Collection, Mapping
-from itertools import pairwise
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.messages.replies import Reason
 from oncofusion.models.folder import load_model
+from oncofusion.record import Record
+from oncofusion.storage import sync
 from oncofusion.stored import Shelf
 from oncofusion_server.consortium import Consortium, SiteRefusedError
-from oncofusion_server.home.studies import Order, Study
-from oncofusion_server.stages.deliver import deliver
-from oncofusion_server.study import run_study
+from oncofusion_server.home.studies import Deliveries, Order, Study
+from oncofusion_server.network.patient_grid import PatientGrid
+from oncofusion_server.network.roll_call import RollCall
+from oncofusion_server.progress import OrderChangedError, Progress
+from oncofusion_server.stages.deliver import HAS_LEFT, Delivery
+from oncofusion_server.study import Outcome, run_study
 
 log = logging.getLogger("oncofusion.coordinator")
-_SECONDS_BETWEEN_REPORTS = 0.2
 
 
-class _OrderChangedError(Exception):
-    pass
+class _InsistentShelf(Shelf):
+    """Holds a checkpoint in memory for as long as the disk cannot take it."""
+
+    def __init__(self, folder: Path, study: str, progress: Progress) -> None:
+        super().__init__(folder, study)
+        self._progress = progress
+
+    def put(self, name: str, record: Record) -> None:
+        self._progress.insist(partial(super().put, name, record))
 
 
 class Conductor:
     def __init__(self, study: Study, order: Order) -> None:
-        self._study, self._order = study, order
-        self._status = study.status().model_copy(
-            update={
-                "revision": order.revision,
-                "state": "running",
-                "reason": "",
-                "data_changed": False,
-            }
-        )
-        self._saved, self._reported_at = study.status(), 0.0
-        self._round_starts: list[float] = []
+        self._study = study
+        self._spec = order.spec
+        self._checkpoints = study.checkpoints(order.spec.attempt)
+        self._progress = Progress(study, order)
 
-    def conduct(self, grid: Grid, nodes: Mapping[str, int]) -> None:
-        study = self._study
-        with study.running:
+    def conduct(self, grid: Grid, nodes: Mapping[str, int] | None = None) -> None:
+        """Returns once the study needs an operator, or every site has its results.
+
+        Without `nodes`, as on stock Flower, each node is asked which site it is.
+        """
+        with suppress(OrderChangedError):
+            self._progress.insist(self._study.running.acquire)
             try:
-                self._run(grid, nodes)
-            except _OrderChangedError:
-                return
-            except OncoFusionError as error:
-                changed = (
-                    isinstance(error, SiteRefusedError) and error.reason is Reason.DATA_CHANGED
+                self._progress.require_same_order()
+                self._conduct(grid, nodes)
+            finally:
+                self._study.running.release()
+
+    def _conduct(self, grid: Grid, known: Mapping[str, int] | None) -> None:
+        roll = RollCall(grid, self._spec) if known is None else None
+        nodes = roll.nodes if roll else known or {}
+        try:
+            if not self._study.results.exists():
+                if roll:
+                    self._await_sites(roll)
+                outcome = self._run(PatientGrid(grid), nodes)
+                self._progress.insist(partial(self._keep, outcome))
+            self._finish()
+            self._deliver(grid, nodes, roll)
+        except OrderChangedError:
+            raise
+        except OncoFusionError as error:
+            if isinstance(error, SiteRefusedError):
+                self._progress.note(data_changed=error.reason is Reason.DATA_CHANGED)
+            self._pause(str(error))
+        except Exception:
+            log.exception("%s met a fault.", self._study.name)
+            self._pause("A fault occurred: see the coordinator's log.")
+
+    def _pause(self, reason: str) -> None:
+        study = self._study
+        if study.results.exists():  # it stays finished, and only its delivery waits
+            log.error("The results of %s cannot be sent. %s", study.name, reason)
+            deliveries = study.deliveries()
+            for site in deliveries.owed:
+                deliveries = deliveries.delayed(site, f"resume the study. {reason}")
+            if deliveries != study.deliveries():  # each write makes the service look again
+                self._progress.insist(partial(deliveries.save, study.deliveries_file))
+        else:
+            self._progress.note(retrying=False)
+            self._progress.enter("paused", reason)
+
+    def _await_sites(self, roll: RollCall) -> None:
+        while roll.missing:
+            full = [node for node, reason in roll.refusals.items() if reason is Reason.STORAGE]
+            outage = _refusal(roll.who(full[0]), Reason.STORAGE) if full else ""
+            self._progress.on_wait(roll.missing, outage)
+            roll.poll()
+            if obstacle := roll.obstacle():
+                node, reason = obstacle
+                self._progress.note(
+                    awaited=roll.missing, data_changed=reason is Reason.DATA_CHANGED
                 )
-                self._note(state="paused", reason=str(error), data_changed=changed)
-            except Exception:
-                log.exception("%s met a fault.", study.name)
-                self._note(state="paused", reason="A fault occurred: see the coordinator's log.")
-            status = self._status
-            status.save(study.status_file)
-            study.home.audit.record(status.state, study=study.name, reason=status.reason)
-            log.info("%s is %s. %s", study.name, status.state, status.reason)
+                raise OncoFusionError(_refusal(roll.who(node), reason))
 
-    def _run(self, grid: Grid, nodes: Mapping[str, int]) -> None:
-        study, spec = self._study, self._order.spec
-        self._on_wait(self._status.awaited)
-        checkpoints = study.checkpoints(spec.attempt)
-        study.remove_checkpoints(keep=checkpoints)
-        consortium = Consortium(grid, spec, nodes, Shelf(checkpoints), self._on_wait)
-        given = load_model(study.given_model) if spec.plan.validation == "external" else None
-        run_study(consortium, self._on_stage, given=given).save(checkpoints / "results")
-        self._on_stage("sending the results to the sites")
-        deliver(consortium, checkpoints / "results")
-        (checkpoints / "results").rename(study.results)
-        study.remove_checkpoints()  # the sites' summaries are no longer needed
-        self._note(state="finished", awaited=[], seconds_left=None)
+    def _run(self, grid: PatientGrid, nodes: Mapping[str, int]) -> Outcome:
+        study = self._study
+        progress = self._progress
 
-    def _on_stage(self, stage: str, done: int = 0, rounds: int = 0) -> None:
-        left = None
-        if stage == "training":
-            starts = self._round_starts = [*self._round_starts[-9:], time.monotonic()]
-            if len(starts) > 1:
-                pace = statistics.median(later - earlier for earlier, later in pairwise(starts))
-                left = pace * (rounds - done)
-        self._note(stage=stage, rounds_done=done, rounds=rounds, seconds_left=left)
+        def on_wait(sites: Collection[str]) -> None:
+            full = sorted(site for site in sites if nodes[site] in grid.full_nodes())
+            outage = " ".join(_refusal(f"Site {site!r}", Reason.STORAGE) for site in full)
+            progress.on_wait(sites, outage)
 
-    def _on_wait(self, sites: Collection[str]) -> None:
-        self._note(awaited=sorted(sites))
-        if time.monotonic() - self._reported_at > _SECONDS_BETWEEN_REPORTS:
-            self._reported_at = time.monotonic()
-            if self._study.order().revision != self._order.revision:
-                raise _OrderChangedError
-            if self._saved != self._status:
-                self._status.save(self._study.status_file)
-                self._saved = self._status
+        progress.on_wait(study.status().awaited)
+        progress.insist(partial(study.remove_checkpoints, keep=self._checkpoints))
+        shelf = _InsistentShelf(self._checkpoints, study.name, progress)
+        consortium = Consortium(grid, self._spec, nodes, shelf, on_wait)
+        given = load_model(study.given_model) if self._spec.plan.validation == "external" else None
+        outcome = run_study(consortium, progress.on_stage, given=given)
+        progress.on_stage("writing the results")
+        progress.on_wait([])
+        return outcome
 
-    def _note(self, **changes: object) -> None:
-        self._status = self._status.model_copy(update=changes)
+    def _keep(self, outcome: Outcome) -> None:
+        """From the rename on, the study is finished, and only a purge deletes its results."""
+        study = self._study
+        staging = self._checkpoints / "results"
+        try:
+            outcome.save(staging)
+            sync(*staging.rglob("*"), staging)
+            with study.home.lock:  # a restart comes before this, or is refused
+                self._progress.require_same_order()
+                Deliveries.to(self._spec.sites).save(study.deliveries_file)
+                staging.rename(study.results)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)  # gives a full disk its room back
+
+    def _finish(self) -> None:
+        """Can be done again, after a crash in the middle."""
+        study = self._study
+        self._progress.insist(partial(sync, study.folder))
+        self._progress.insist(study.remove_checkpoints)  # the sites' summaries are not needed now
+        self._progress.note(state="finished", awaited=[])
+        if not study.is_noted_finished():
+            self._progress.enter("finished")
+
+    def _deliver(self, grid: Grid, nodes: Mapping[str, int], roll: RollCall | None) -> None:
+        study = self._study
+        deliveries = study.deliveries()
+        if not deliveries.owed:
+            return
+        delivery = Delivery(grid, self._spec, study.results)
+        while deliveries.owed:
+            self._progress.on_wait([])
+            before = deliveries
+            if roll:
+                roll.poll()
+                deliveries = _without_leavers(deliveries, roll)
+            deliveries = delivery.poll(deliveries, nodes)
+            if deliveries != before:
+                self._progress.insist(partial(deliveries.save, study.deliveries_file))
+
+
+def _without_leavers(deliveries: Deliveries, roll: RollCall) -> Deliveries:
+    """A refusal names no site, but if there are as many as sites are missing, they are theirs."""
+    if sum(reason in HAS_LEFT for reason in roll.refusals.values()) >= len(roll.missing):
+        for site in deliveries.owed.keys() & roll.missing:
+            deliveries = deliveries.left_by(site)
+    return deliveries
+
+
+def _refusal(who: str, reason: Reason) -> str:
+    return f"{who} did not answer: {reason}."

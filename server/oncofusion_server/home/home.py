@@ -4,9 +4,10 @@ import time
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.locks import is_held
 from oncofusion.security.audit import AuditLog
 from oncofusion.security.enrolment import Address, Invitation, SiteCard
 from oncofusion.security.identity import Identity, fingerprint
@@ -18,6 +19,7 @@ _SECONDS_UNTIL_OFFLINE = 25
 
 
 class Members(Stored):
+    remedy = "Restore it from a backup, or delete it and enrol each site again."
     keys: dict[str, str] = {}  # by site
     revoked: list[str] = []
 
@@ -37,7 +39,7 @@ class CoordinatorHome:
                 f"{folder} is not a coordinator's home. Run `oncofusion coordinator init`, or give "
                 "--home."
             )
-        self.audit = AuditLog(folder / "audit.jsonl")
+        self.audit = AuditLog(folder / "audit.jsonl", role="coordinator")
         self.lock = FileLock(folder / ".state.lock")
 
     @classmethod
@@ -96,22 +98,21 @@ class CoordinatorHome:
         return {site: keys[site] for site in sorted(sites)}
 
     def is_serving(self) -> bool:
-        try:
-            with FileLock(self.service_lock, timeout=0):
-                return False
-        except Timeout:
-            return True
+        return is_held(self.service_lock)
 
     def connections(self, keys: dict[str, str]) -> dict[str, str]:
-        """For each site: online, offline or revoked."""
+        """For each site: online, offline, revoked, or unknown if the service cannot say."""
         enrolled = set(self.members().keys.values())
-        seen = (self.is_serving() and Presence.find(self.presence_file)) or Presence()
+        seen = Presence.if_readable(self.presence_file) if self.is_serving() else Presence()
+        if is_held(self.folder):  # the service's flag: it cannot write that file
+            seen = None
         recent = time.time() - _SECONDS_UNTIL_OFFLINE
-        return {
-            site: "revoked"
-            if key not in enrolled
-            else "online"
-            if seen.last_seen.get(key, 0) > recent
-            else "offline"
-            for site, key in keys.items()
-        }
+
+        def connection(key: str) -> str:
+            if key not in enrolled:
+                return "revoked"
+            if seen is None:
+                return "unknown"
+            return "online" if seen.last_seen.get(key, 0) > recent else "offline"
+
+        return {site: connection(key) for site, key in keys.items()}

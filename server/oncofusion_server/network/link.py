@@ -47,6 +47,11 @@ def require_signature(request: Request, key: str) -> None:
     authenticate_node(request)
 
 
+def as_reply_to(message_id: str, reply: Message) -> Message:
+    reply.metadata.__dict__["_reply_to_message_id"] = message_id
+    return reply
+
+
 class Link:
     """Calls name a node by its key, once that is authenticated. Bodies are fleet protobufs."""
 

@@ -8,12 +8,14 @@ import ssl
 import threading
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 from typing import cast
 
 import uvicorn
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.health import health_service
+from oncofusion.locks import Flag
 from oncofusion.messages.wire import PROTOCOL_HEADER, PROTOCOL_VERSION
 from oncofusion.security.enrolment import Address
 from oncofusion_server.app import server_app
@@ -91,42 +93,63 @@ class _Supervisor:
     def __init__(self, home: CoordinatorHome, port: PublicPort, tls: ssl.SSLContext) -> None:
         self._home, self._port, self._tls = home, port, tls
         self._threads: dict[str, threading.Thread] = {}
-        self._orders_seen: dict[str, int] = {}
-        self._certificate_time = home.server_file.stat().st_mtime_ns
+        self._files_seen: dict[str, list[int | None]] = {}
+        self._certificate_time = _changed_at(home.server_file)
         self._presence: dict[str, float] | None = None
+        self._presence_unsaved = Flag(home.folder)
 
     def look(self) -> None:
-        home = self._home
-        if self._certificate_time != (changed := home.server_file.stat().st_mtime_ns):
-            self._certificate_time = changed
-            self._tls.load_cert_chain(home.server_file)
-            log.info("Now using the renewed certificate.")
-        presence = {key: seen // 5 * 5 for key, seen in dict(self._port.last_seen).items()}
-        if presence != self._presence:
-            self._presence = presence
-            Presence(last_seen=presence).save(home.presence_file)
-        for study in Study.all(home):
-            thread, changed = self._threads.get(study.name), study.order_file.stat().st_mtime_ns
-            if not (thread and thread.is_alive()) and self._orders_seen.get(study.name) != changed:
-                self._orders_seen[study.name] = changed
+        self._follow_certificate()
+        self._save_presence()
+        for study in Study.all(self._home):
+            thread = self._threads.get(study.name)
+            watched = (study.order_file, study.status_file, study.deliveries_file)
+            files = [_changed_at(path) for path in watched]
+            if not (thread and thread.is_alive()) and self._files_seen.get(study.name) != files:
+                self._files_seen[study.name] = files
                 thread = threading.Thread(
                     target=_conduct, args=[study, self._port.link], daemon=True
                 )
                 self._threads[study.name] = thread
                 thread.start()
 
+    def _follow_certificate(self) -> None:
+        path = self._home.server_file
+        if self._certificate_time != (changed := _changed_at(path)):
+            self._certificate_time = changed
+            try:
+                self._tls.load_cert_chain(path)
+                log.info("Now using the renewed certificate.")
+            except OSError:
+                log.error("%s: missing or damaged. Run `oncofusion coordinator renew`.", path)
+
+    def _save_presence(self) -> None:
+        path = self._home.presence_file
+        presence = {key: seen // 5 * 5 for key, seen in dict(self._port.last_seen).items()}
+        if presence != self._presence:
+            try:
+                Presence(last_seen=presence).save(path)
+                self._presence = presence
+            except OSError:
+                self._presence = None  # so that the next look tries again
+            self._presence_unsaved.show(self._presence is None)
+
+
+def _changed_at(path: Path) -> int | None:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:
+        return None
+
 
 def _conduct(study: Study, link: Link) -> None:
-    try:
-        order = study.order()
-        if study.results.exists():  # a crash may have left them
-            study.remove_checkpoints()
-        if study.status().state not in ("queued", "running"):
-            return
-    except OncoFusionError as error:
-        log.error("%s", error)
+    if not study.has_work():
+        if (status := study.status()).state == "damaged":
+            log.error("%s", status.reason)
         return
-    log.info("%s is running.", study.name)
+    order = study.order()
+    if not study.results.exists():
+        log.info("%s is running.", study.name)
     nodes = {site: link.node(key) for site, key in order.spec.sites.items()}
     app = server_app(lambda grid, _: Conductor(study, order).conduct(grid, nodes))
     with closing(LinkGrid(link)) as grid:

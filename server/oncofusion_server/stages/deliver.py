@@ -1,26 +1,39 @@
-"""Give every site the report and the model."""
+"""Give every site the report and the model, each as soon as it can take them."""
 
-import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
-from oncofusion.messages.replies import Ready
+from flwr.serverapp import Grid
+
+from oncofusion.messages.replies import Ready, Reason, Refusal
 from oncofusion.messages.requests import Deliver, Delivered
-from oncofusion_server.consortium import Consortium, SiteRefusedError
+from oncofusion.messages.wire import seal
+from oncofusion.spec import StudySpec
+from oncofusion_server.home.studies import Deliveries
+from oncofusion_server.network.errands import Errands
 
-log = logging.getLogger("oncofusion.coordinator")
+HAS_LEFT = (Reason.DECLINED, Reason.WITHDRAWN)  # any other refusal may pass
 
 
-def deliver(consortium: Consortium, results: Path) -> None:
-    """A site that refuses does not hold up the others."""
-    files = {
-        name: path.read_bytes() for name in get_args(Delivered) if (path := results / name).exists()
-    }
-    requests = dict.fromkeys(consortium.spec.sites, Deliver(files=files))
-    while requests:
-        try:
-            consortium.ask(requests, Ready)
-            return
-        except SiteRefusedError as error:
-            log.warning("%s It does not get the results.", error)
-            del requests[error.site]
+class Delivery:
+    def __init__(self, grid: Grid, spec: StudySpec, results: Path) -> None:
+        paths = {name: results / name for name in get_args(Delivered)}
+        files = {name: path.read_bytes() for name, path in paths.items() if path.exists()}
+        self._errands = Errands(grid, seal(spec, Deliver(files=files)))
+
+    def poll(self, deliveries: Deliveries, nodes: Mapping[str, int]) -> Deliveries:
+        """Send to the sites that are owed the results, and note the answers that have come."""
+        sites = {node: site for site, node in nodes.items() if site in deliveries.owed}
+        for node, reply in self._errands.poll(sites).items():
+            if node not in sites:  # the site has come back as another node
+                continue
+            if isinstance(reply, Ready):
+                deliveries = deliveries.received(sites[node])
+            elif not isinstance(reply, Refusal):
+                deliveries = deliveries.delayed(sites[node], "it is away, or its reply was lost")
+            elif reply.reason in HAS_LEFT:
+                deliveries = deliveries.left_by(sites[node])
+            else:
+                deliveries = deliveries.delayed(sites[node], reply.reason)
+        return deliveries
