@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from deployment.federation import Federation
 from deployment.support import MARKER, PLAN
 from helpers import run
 from loopback import LoopbackConsortium
@@ -24,3 +25,18 @@ def live(marked_data, tmp_path_factory):
         consortium.data = data
         consortium.launch_all()
         yield consortium
+
+
+@pytest.fixture
+def federation(marked_data, tmp_path, plain_reports):
+    return Federation(marked_data, tmp_path)
+
+
+@pytest.fixture
+def plain_reports(monkeypatch):
+    """Drawing a report takes longer than a brief study, and tests of storage do not read it."""
+
+    def write_report(results, folder, genes):
+        (folder / "report.html").write_text(results.model_dump_json())
+
+    monkeypatch.setattr("oncofusion_server.report.page.write_report", write_report)
