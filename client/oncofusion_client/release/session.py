@@ -15,7 +15,6 @@ from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.security.secure_sum import ONE_COUNT, MaskKey, Masks, new_secret, public_part
 from oncofusion.spec import StudySpec
-from oncofusion.storage import write_atomically
 from oncofusion_client.release.fingerprints import fingerprints
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.site import Site
@@ -70,13 +69,6 @@ class Session:
         return self._journal.step == self._steps[-1]
 
     def answer(self, request: requests.Request, digest: str) -> Release:
-        if isinstance(request, requests.Deliver):
-            require_in_plan(self.finished, "Results come only at the end of a study.")
-            for name, content in request.files.items():
-                path = self._site.output_folder(self.spec.id) / name
-                path.parent.mkdir(exist_ok=True)
-                write_atomically(path, content)
-            return Release("ready", to_bytes(replies.Ready()), {})
         repeat = digest == self._journal.request_digest
         if not repeat:
             self._advance(request, digest)

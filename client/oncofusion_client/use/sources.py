@@ -1,6 +1,5 @@
 """Samples to score, from a site folder, one table, or DataFrames."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.measurements import Assay, Measurements
 from oncofusion.features.recipe import Recipe
 from oncofusion.record import Array
+from oncofusion.scratch import partial_folder
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.formats.block import uncensored
 from oncofusion_client.data.layout import AssaySource, Layout, SampleSource
@@ -45,12 +45,12 @@ def _read_as_written(source: Source, recipe: Recipe) -> tuple[Array, Measurement
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """In memory where the system allows, and gone afterwards. Messages do not name it."""
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as name:
+    with partial_folder(Path("/dev/shm") if Path("/dev/shm").is_dir() else None) as folder:
         try:
-            yield Path(name)
+            yield folder
         except OncoFusionError as error:
             raise OncoFusionError(
-                str(error).replace(f"{name}/", "").replace(name, "The input")
+                str(error).replace(f"{folder}/", "").replace(str(folder), "The input")
             ) from None
 
 
