@@ -20,6 +20,10 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier ou
 SetAside = Annotated[
     bool, typer.Option("--set-aside", help="Keep a damaged log as evidence, and start a new one.")
 ]
+WithTrainingSites = Annotated[
+    bool,
+    typer.Option("--with-training-sites", help="Test a finished model even where it was trained."),
+]
 Preset = Annotated[
     str | None, typer.Option(help="quick, full (the whole evaluation) or published (other tests).")
 ]

@@ -15,6 +15,7 @@ from oncofusion.terminal import (
     Preset,
     SetAside,
     Study,
+    WithTrainingSites,
     Yes,
     as_service,
     confirm,
@@ -174,21 +175,22 @@ def start(
     model: Annotated[
         Path | None, typer.Option(help="A finished model to validate, with no training.")
     ] = None,
+    with_training_sites: WithTrainingSites = False,
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
     from oncofusion.plan import read_plan
 
     opened = _study(home, name)
-    sites = site or list(opened.home.members().keys)
     if model:
-        from oncofusion.models.folder import load_model
+        from oncofusion_server.home.validating import start_validation
 
         if plan or preset:
             raise OncoFusionError("--model brings its own plan. Leave out --plan and --preset.")
-        opened.start(load_model(model).plan.for_validating(sites), sites, model)
+        if left_out := start_validation(opened, model, site or [], with_training_sites):
+            typer.echo(f"Left out, since they trained this model: {', '.join(left_out)}.")
     else:
-        opened.start(read_plan(plan, preset=preset), sites)
+        opened.start(read_plan(plan, preset=preset), site or list(opened.home.members().keys))
     typer.echo(f"Proposed {name}. Each site's operator now runs: oncofusion site approve {name}")
     if not opened.home.is_serving():
         typer.echo("The service is not running. Start it: oncofusion coordinator run")

@@ -93,11 +93,15 @@ _MESSAGES = {
     ),
     "one_class_site": (
         "Cancers or controls are absent or too few to report. There is no site AUROC, pooled "
-        "figures omit the withheld class, and a difference between sites can pass for cancer."
+        "figures omit a withheld class's scores, and a difference between sites can pass for "
+        "cancer."
     ),
     "below_chance": "Controls score above cancers here. Are the labels of a site reversed?",
     "one_class_trees": (
         "Trees grown at a site with one class learn nothing there, which handicaps {markers}."
+    ),
+    "withheld_untrained": (
+        "{markers} need sums by class, so they do not learn from a class that is withheld here."
     ),
     "no_subgroup": "No site has a large enough group by {markers}. Is the column's name right?",
     "few_controls": (
@@ -125,6 +129,7 @@ DOUBTS = frozenset(
         "absent_modality",
         "one_class_site",
         "one_class_trees",
+        "withheld_untrained",
         "few_controls",
         "missed_specificity",
     }

@@ -11,7 +11,7 @@ from oncofusion import __version__
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.features.recipe import Recipe
 from oncofusion.folds import FINAL
-from oncofusion.models import GROW_TREES
+from oncofusion.models import GROW_TREES, SUM_BY_CLASS
 from oncofusion.models.folder import Card, ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.plan import Plan
@@ -235,6 +235,9 @@ def _note_doubts(
             findings.add(
                 "one_class_trees", markers=set(plan.models) & set(GROW_TREES), sites=[site]
             )
+        if None in census.classes:
+            by_class = set(plan.models) & set(SUM_BY_CLASS)
+            findings.add("withheld_untrained", markers=by_class, sites=[site])
     for model in (models[name] for name in plan.models[:1] if name in models):
         for site, metrics in (
             model.sites | (model.external.sites if model.external else {})

@@ -7,7 +7,7 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage import output_folder
-from oncofusion.terminal import Manifest, ModelFolder, Overwrite, Preset
+from oncofusion.terminal import Manifest, ModelFolder, Overwrite, Preset, WithTrainingSites
 
 commands = typer.Typer()
 
@@ -55,9 +55,7 @@ def validate(
     model: ModelFolder,
     site: Annotated[Path, typer.Argument(help="A site folder with labels.")],
     out: Annotated[Path, typer.Option(help="The folder for the report and results.")],
-    with_training_sites: Annotated[
-        bool, typer.Option("--with-training-sites", help="Even if these patients trained it.")
-    ] = False,
+    with_training_sites: WithTrainingSites = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Test a finished model on one hospital's own patients, with no training."""

@@ -45,7 +45,7 @@ def test_a_deployed_study_matches_the_simulation(live, simulated):
         assert (live.root / "b/studies/plain" / name).read_bytes() == (
             live.root / "plain-out" / name
         ).read_bytes()
-    live.study("start", "retest", "--model", live.root / "plain-out/model")
+    live.study("start", "retest", "--model", live.root / "plain-out/model", "--with-training-sites")
     live.approve("retest")
     assert live.results("retest")["models"]["oncofusion"]["meta"]["auroc"]["value"] > 0.8
     assert rounds_done(live, "retest") == 0

@@ -6,25 +6,28 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from helpers import quick_plan
 from oncofusion.features.contrast import ClassSums
 from oncofusion.features.measurements import Assay, Measurements
-from oncofusion.messages.replies import Census, ClassScores, OutOfFold
+from oncofusion.messages.replies import Census, Placement, Placements
 from oncofusion.messages.requests import Draft
 from oncofusion.models.predictor import Predictions
 from oncofusion.models.programs.program import _trained_on
 from oncofusion.plan import Plan
 from oncofusion.spec import StudySpec
-from oncofusion.stats.distribution import Distribution, Histogram
+from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import area_under_roc
+from oncofusion.stats.score_grid import bin_of, distribution_of
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch
 from oncofusion_client.release.groups import named_levels, partition
-from oncofusion_client.release.scores import _tallies, _tally, histogram
+from oncofusion_client.release.score_counts import class_counts, stand_ins
+from oncofusion_client.release.scores import _tallies, _tally
 from oncofusion_client.work.leaks import unflagged_limits
 from oncofusion_client.work.patients import Patients
 
@@ -56,15 +59,27 @@ def test_large_levels_keep_their_names():
     assert named_levels(blocks["stage"]) == ["I", "II"]
 
 
-@given(st.lists(st.floats(-40, 40, width=32), max_size=80, unique=True), st.integers(1, 3))
-def test_histogram_bins_hold_enough_patients_and_keep_the_mean(scores, repeats):
-    scores = np.repeat(scores, repeats)
-    found = histogram(scores, np.arange(len(scores)) // repeats, K)
-    if len(scores) < K * repeats:
-        assert found is None
-    else:
-        assert found.bins.weights.min() >= K * repeats
-        assert found.bins.points @ found.bins.weights == pytest.approx(scores.sum(), abs=1e-2)
+@given(st.integers(K, 80), st.integers(1, 3), st.integers(0, 2**32))
+def test_stand_ins_keep_the_mean_and_show_no_single_score(count, repeats, seed):
+    scores = np.repeat(np.sort(np.random.default_rng(seed).normal(size=count)), repeats)
+    patient = np.arange(len(scores)) // repeats
+    found = stand_ins(scores, patient, K)
+    assert found.sum() == pytest.approx(scores.sum())
+    assert not np.isin(found, scores).any()
+    if count >= 2 * K:  # within the top group, only the mean matters
+        scores[-repeats:] += 0.5
+        scores[-2 * repeats : -repeats] = (scores[-2 * repeats] + scores[-3 * repeats]) / 2
+        shift = found.sum() - scores.sum()
+        scores[-repeats:] += shift / repeats
+        np.testing.assert_allclose(stand_ins(scores, patient, K), found, atol=1e-9)
+
+
+def test_a_filled_bin_does_not_show_who_took_part():
+    rng, cancer = np.random.default_rng(0), np.zeros(300, int)
+    members, others = rng.normal(size=(2, 300))
+    counts = class_counts(members, cancer, np.arange(300), (False, False), K, rng)[0]
+    evidence = counts[bin_of(np.append(members, others))]
+    assert roc_auc_score(np.arange(600) < 300, evidence) < 0.56
 
 
 @given(st.integers(0, 200), st.integers(0, 2**32))
@@ -83,9 +98,8 @@ def test_a_sketch_hides_the_extremes(count, seed):
 
 
 def test_the_last_check_finds_small_groups_anywhere():
-    small = Histogram(bins=Distribution(points=[0, 1], weights=[9, 4]), tied=[0, 0])
-    reply = OutOfFold(scores={"any": ClassScores(cancers=None, controls=small)})
-    assert min(group_sizes(reply)) == 4
+    small = Placement(cancers=None, controls=Tally.of(np.ones(4), np.arange(4)))
+    assert min(group_sizes(Placements(models={"any": small}))) == 4
     assert min(group_sizes(Census(cancers=12, controls=9, levels={"type": {"A": 10}}))) == 2
 
 
@@ -97,18 +111,14 @@ def test_a_tie_does_not_expose_the_values_beside_it(beyond):
     assert np.count_nonzero(found.means) == beyond // K
 
 
-def test_tied_scores_pool_to_the_exact_area():
-    rng = np.random.default_rng(0)
-    cancers, controls = (
-        np.where(rng.random((4, 150)) < share, rng.normal(2, 1, (4, 150)), -1.0)
-        for share in (0.4, 0.02)
-    )
-    pooled = (
-        Distribution.pool(histogram(site, np.arange(150), K).spread() for site in part)
-        for part in (cancers, controls)
-    )
-    exact = area_under_roc(Distribution.of(cancers.ravel()), Distribution.of(controls.ravel()))
-    assert area_under_roc(*pooled) == pytest.approx(exact, abs=0.02)
+@pytest.mark.parametrize("alone", [False, True])
+def test_tied_scores_pool_to_the_exact_area(alone):
+    rng, cancer = np.random.default_rng(0), np.arange(300) % 2
+    found = rng.random((4, 300)) < np.where(cancer, 0.4, 0.02)
+    sites = np.where(found, rng.normal(2, 1, found.shape), -1.0)
+    total = sum(class_counts(own, cancer, np.arange(300), (alone, alone), K, rng) for own in sites)
+    exact = roc_auc_score(np.tile(cancer, 4), sites.ravel())
+    assert area_under_roc(*map(distribution_of, total[::-1])) == pytest.approx(exact, abs=0.02)
 
 
 def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, consortium):

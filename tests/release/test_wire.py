@@ -61,10 +61,9 @@ def test_the_audit_log_records_exactly_what_left(baseline):
 
 
 def test_updates_cross_the_wire_masked(baseline):
-    sums = [
-        reply for reply in map(read_reply, replies(baseline, "synthetic-a")) if reply.kind == "sums"
-    ]
-    assert len(sums) == 6
+    sent = map(read_reply, replies(baseline, "synthetic-a"))
+    sums = [reply for reply in sent if reply.kind in ("sums", "evaluation")]
+    assert len(sums) == 8 and all(reply.vectors for reply in sums)
     for reply in sums:
         for words in reply.vectors.values():
             assert np.median(np.abs(words.view(np.int32) / 2**31)) > 0.3

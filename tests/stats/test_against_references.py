@@ -2,16 +2,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest, norm
+from scipy.special import expit, logit
+from scipy.stats import binomtest, expon, norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from oncofusion.stats.calibration import calibrate
+from oncofusion.stats.calibration import calibrate, calibrate_on_grid, threshold_for
 from oncofusion.stats.distribution import Distribution
-from oncofusion.stats.estimates import Figure, Tally
-from oncofusion.stats.meta import random_effects
+from oncofusion.stats.estimates import Effect, Figure, Tally
+from oncofusion.stats.meta import paired_differences, random_effects
 from oncofusion.stats.roc import average_precision, exact_auroc
-from oncofusion_client.release.scores import histogram
+from oncofusion.stats.score_grid import counts_of, distribution_of
+from oncofusion_client.release.score_counts import class_counts
 
 tied_scores = st.lists(st.integers(-5, 5), min_size=2, max_size=40).map(np.array)
 
@@ -64,14 +66,74 @@ def test_platt_scaling_matches_logistic_regression():
     assert found.intercept == pytest.approx(expected.intercept_.item(), rel=0.01)
 
 
-def test_thresholds_from_histograms_keep_their_specificity_on_new_controls():
-    rng = np.random.default_rng(0)
-    cancers, reached = Distribution.of(rng.normal(2, 1, 100)), []
-    for _ in range(150):
-        sites = [histogram(rng.normal(size=200), np.arange(200), 5).spread() for _ in range(4)]
-        found = calibrate(cancers, Distribution.pool(sites))
+@pytest.mark.parametrize(("sites", "controls"), [(4, 200), (14, 9), (100, 2), (1, 800), (1, 120)])
+def test_thresholds_from_counts_keep_their_specificity_on_new_controls(sites, controls):
+    rng, reached = np.random.default_rng(0), []
+    cancer, patient = np.arange(controls + 6) >= controls, np.arange(controls + 6)
+    for _ in range(300 if sites < 100 else 100):
+        total = sum(
+            class_counts(rng.normal(2.0 * cancer), cancer, patient, (sites == 1,) * 2, 5, rng)
+            for _ in range(sites)
+        )
+        found = calibrate_on_grid(*map(distribution_of, total[::-1]))
         reached.append(norm.cdf([found.threshold_95, found.threshold_99]))
-    assert np.mean(reached, axis=0) == pytest.approx([0.95, 0.99], abs=0.002)
+    assert np.mean(reached, axis=0) == pytest.approx([0.95, 0.99], abs=0.003)
+
+
+@pytest.mark.parametrize("controls", [12, 30, 60])
+@pytest.mark.parametrize("shape", [norm, expon])
+def test_too_few_controls_still_give_about_99_percent(shape, controls):
+    scores = shape.rvs(size=(400, controls), random_state=0)
+    reached = [shape.cdf(threshold_for(Distribution.of(own), 0.99)) for own in scores]
+    assert 0.975 <= np.mean(reached) <= 0.995  # the highest score alone gives n / (n + 1)
+
+
+def test_a_threshold_lies_above_a_tie_that_it_falls_in():
+    scores = np.r_[np.linspace(-3, -2, 984), [0.7] * 15, 5].astype("f4")
+    controls = distribution_of(counts_of(scores))
+    assert (scores > calibrate_on_grid(controls, controls).threshold_99).sum() == 1
+
+
+def site_figures(rng, truths):
+    """Sites of 30 to 300 cancers, and as many controls, with these AUROCs on the logit scale."""
+    for truth in expit(truths):
+        label = np.arange(2 * rng.integers(30, 300)) % 2
+        yield exact_auroc(
+            rng.normal(2**0.5 * norm.ppf(truth) * label), label, np.arange(len(label))
+        )
+
+
+@pytest.mark.parametrize("sites", [3, 4, 6, 10])
+@pytest.mark.parametrize("spread", [0.1, 0.3, 0.6])
+def test_the_range_for_a_new_site_covers_it(sites, spread):
+    rng, covered = np.random.default_rng(sites), []
+    for _ in range(250):
+        meta = random_effects(list(site_figures(rng, rng.normal(1.4, spread, sites))))
+        ends = logit([meta.prediction_low, meta.prediction_high])
+        covered.append(np.ptp(norm.cdf(ends, 1.4, spread)))
+        assert meta.prediction_low < meta.low and meta.high < meta.prediction_high
+    print(f"{sites} sites, spread {spread}: {np.mean(covered):.3f}")
+    assert np.mean(covered) >= 0.94
+
+
+def test_two_sites_give_no_range_for_a_new_one():
+    meta = random_effects([Figure(value=0.8, variance=1e-3, patients=99)] * 2)
+    assert meta.low < 0.8 < meta.high and meta.prediction_low is meta.prediction_high is None
+
+
+@pytest.mark.parametrize("spread", [0, 0.03])
+def test_paired_site_differences_hold_their_level(spread):
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(600):
+        errors = rng.uniform(0.01, 0.03, 5)
+        sites = [
+            Effect(value=rng.normal(0, np.hypot(error, spread)), variance=error**2, patients=200)
+            for error in errors
+        ]
+        mean, p = paired_differences(sites)
+        assert (p < 0.05) == (not mean.low <= 0 <= mean.high)
+        rejected.append(p < 0.05)
+    assert np.mean(rejected) <= 0.065
 
 
 @pytest.mark.parametrize("size", [60, 200])

@@ -67,7 +67,7 @@ def test_values_match_the_references():
     )
 
     calls = logits > 1
-    assert clinical.f1_score(*rates(cancer, calls)).value == pytest.approx(
+    assert clinical.f1_score(*rates(cancer, calls), 1).value == pytest.approx(
         metrics.f1_score(cancer, calls)
     )
     ppv, npv = clinical.predictive_values(
@@ -103,7 +103,7 @@ def estimates(rng, size):
         .figure()
         .logit_interval(),
         "sensitivity": sensitivity,
-        "f1": clinical.f1_score(*tallies),
+        "f1": clinical.f1_score(*tallies, 1),
         "ppv": ppv,
         "npv": npv,
         "slope": reliability.slope().interval(),

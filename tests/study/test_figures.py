@@ -18,12 +18,14 @@ def sensitivity_off_the_curve(rows):
     return sensitivities[rates <= 0.01].max()
 
 
-def assert_exact(figures, rows):
+def assert_exact(figures, rows, whole=None):
+    """`whole` leaves out the sites that withhold a class."""
+    whole = rows if whole is None else whole
     cancers, controls = rows[rows.cancer == 1], rows[rows.cancer == 0]
     expected = {
         "sensitivity_99": cancers.call.mean(),
         "specificity_99": 1 - controls.call.mean(),
-        "brier": brier_score_loss(rows.cancer, rows.probability),
+        "brier": brier_score_loss(whole.cancer, whole.probability),
         "origin_top1": (cancers.origin_1 == cancers.cancer_type).mean(),
         "origin_top2": cancers[["origin_1", "origin_2"]]
         .eq(cancers.cancer_type, axis=0)
@@ -98,14 +100,14 @@ def test_a_class_under_the_minimum_trains_but_is_withheld(sites, tmp_path):
     model, rows = results.models["oncofusion"], predictions(sites, tmp_path)
     assert results.sites[site.name].cancers is None
     assert {metric for metric, figure in model.sites[site.name].items() if figure} == {
-        "brier",
         "specificity_95",
         "specificity_99",
         "specificity_youden",
         "repeat_agreement",
     }
     assert model.omitted["sensitivity_99"] == [site.name]
-    assert_exact(model.pooled, rows[(rows.site != site.name) | (rows.cancer == 0)])
+    reported = rows[(rows.site != site.name) | (rows.cancer == 0)]
+    assert_exact(model.pooled, reported, whole=rows[rows.site != site.name])
 
 
 def test_cross_validation_scores_each_sample_once_with_its_patient(consortium, tmp_path):

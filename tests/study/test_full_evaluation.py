@@ -40,7 +40,7 @@ def test_comparisons(full):
     found, cancer = full.models["random_forest"].versus, first.cancer.to_numpy()
     scores = [rows.probability.to_numpy() for rows in (first, second)]
     exact = combined_areas(scores, [1, -1], cancer, first.patient_id.to_numpy()).interval()
-    assert dict(found.auroc) == pytest.approx(dict(exact), abs=0.002)
+    assert dict(found.pooled_auroc) == pytest.approx(dict(exact), abs=0.002)
     moves, shifts = first.call.to_numpy() - second.call.to_numpy(), scores[0] - scores[1]
     for figure, change in ((found.nri, moves), (found.idi, shifts)):
         assert figure.value == pytest.approx(
@@ -89,7 +89,7 @@ def test_robustness_shapley_dilution_and_twins(full):
     assert found["dilution/0.001"] == pytest.approx(0.5, abs=0.06)
     assert model.twins.pooled_auroc == pytest.approx(model.pooled["auroc"].value, abs=0.03)
     assert len(full.models) == 3 + 4 + 3 + 3 + 3
-    assert full.models["oncofusion:only=protein"].versus.auroc.low > 0
+    assert full.models["oncofusion:only=protein"].versus.pooled_auroc.low > 0
 
 
 def test_the_report_in_a_browser(full, browser):

@@ -145,7 +145,14 @@ def test_probability_at_a_prevalence_follows_bayes(model, tables):
 
 def test_a_new_hospital_validates_and_recalibrates(baseline, consortium, model, tables, tmp_path):
     site, cancer = consortium / "synthetic-a", tables["samples"].cancer.to_numpy() == "1"
-    command("validate", baseline.out / "model", site, "--out", tmp_path / "tested")
+    command(
+        "validate",
+        baseline.out / "model",
+        site,
+        "--out",
+        tmp_path / "tested",
+        "--with-training-sites",
+    )
     pooled = results_of(tmp_path / "tested")["models"]["oncofusion"]["pooled"]
     assert pooled["sensitivity_99"]["value"] == pytest.approx(
         model.predict(site).call[cancer].mean()

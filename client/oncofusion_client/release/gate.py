@@ -133,7 +133,7 @@ def refusal_for(error: Exception) -> Release:
         return _refusal(Reason.STORAGE)
     if isinstance(error, BrokenLogError | UnreadableError):
         log.error("%s", error)
-        return _refusal(Reason.INTERNAL)
+        return _refusal(Reason.DAMAGED)
     if isinstance(error, OncoFusionError):
         log.error("%s", error)
         return _refusal(Reason.DATA)

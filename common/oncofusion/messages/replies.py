@@ -188,6 +188,7 @@ class Reason(StrEnum):
     OUTSIDE_PLAN = "the request lies outside the approved plan"
     DATA = "its data cannot be used; the site's own log has the cause"
     STORAGE = "it cannot write to its disk, which may be full"
+    DAMAGED = "one of its own files is damaged; the site's own log has the remedy"
     SMALL_GROUP = "the reply would describe fewer patients than the minimum group size"
     DIVERGED = "training diverged; lower training.learning_rate"
     INTERNAL = "an internal fault occurred; the site's own log has the cause"

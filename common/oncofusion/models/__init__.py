@@ -11,6 +11,7 @@ from oncofusion.models import catalogue
 
 # Their trees are grown at each site, and leave it unmasked.
 GROW_TREES = ("random_forest", "xgboost", "lightgbm", "stacking", "cancerseek", "earlysignal")
+SUM_BY_CLASS = ("cancerseek", "naive_bayes", "a1de", "a2de", "cdai", "radmc")
 
 
 @cache

@@ -12,6 +12,7 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.folds import make_folds
 from oncofusion.locks import holding, is_held
 from oncofusion.plan import Plan
+from oncofusion.provenance import GivenModel
 from oncofusion.spec import MOST_SITES, NAME, StudySpec, checked_name
 from oncofusion.stored import Stored, UnreadableError
 from oncofusion_server.home.home import CoordinatorHome
@@ -168,11 +169,17 @@ class Study:
         for folder in set(self.folder.glob("attempt-*")) - {keep}:
             shutil.rmtree(folder)
 
-    def start(self, plan: Plan, sites: list[str], model: Path | None = None) -> None:
+    def start(
+        self,
+        plan: Plan,
+        sites: list[str],
+        model: Path | None = None,
+        given: GivenModel | None = None,
+    ) -> None:
         with self.home.lock:
             if self.name.lower() in (study.name.lower() for study in Study.all(self.home)):
                 raise OncoFusionError(f"The name {self.name!r} is taken by an earlier study.")
-            spec = self._spec(plan, sites, 0)
+            spec = self._spec(plan, sites, 0, given)
             if model:
                 shutil.copytree(model, self.given_model, dirs_exist_ok=True)
             self._place(Order(spec=spec), "started")
@@ -200,7 +207,8 @@ class Study:
             external = [site for site in spec.plan.external_sites if site != without]
             plan = spec.plan.model_copy(update={"external_sites": external})
             sites = [site for site in spec.sites if site != without]
-            self._amend("restarted", wanted="run", spec=self._spec(plan, sites, spec.attempt + 1))
+            following = self._spec(plan, sites, spec.attempt + 1, spec.given)
+            self._amend("restarted", wanted="run", spec=following)
 
     def purge(self) -> None:
         """The order stays, so that the name is not used again."""
@@ -220,14 +228,16 @@ class Study:
             else:
                 self.home.audit.record("purged", study=self.name)
 
-    def _spec(self, plan: Plan, sites: list[str], attempt: int) -> StudySpec:
+    def _spec(
+        self, plan: Plan, sites: list[str], attempt: int, given: GivenModel | None
+    ) -> StudySpec:
         keys = self.home.keys_of(sites)
         if not 0 < len(keys) <= MOST_SITES:
             raise OncoFusionError(
                 f"A study needs 1 to {MOST_SITES} enrolled sites, not {len(keys)}."
             )
         make_folds(plan, keys)
-        return StudySpec(id=self.name, attempt=attempt, plan=plan, sites=keys)
+        return StudySpec(id=self.name, attempt=attempt, plan=plan, sites=keys, given=given)
 
     def _amend(self, event: str, **changes: object) -> None:
         with self.home.lock:

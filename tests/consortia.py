@@ -1,0 +1,39 @@
+"""Made-up consortia whose truth is known: normal markers, shifted in the cancers."""
+
+import numpy as np
+import pandas as pd
+
+from oncofusion_client.use.trained import TrainedModel
+
+_PROFILE = np.array([1, 0.7, 0.5, 0.4, 0.3, 0, 0, 0, 0, 0])
+
+
+def draw(rng, cancers, controls, gap):
+    """`gap` is the distance between the classes, so the best AUROC is Phi(gap / sqrt 2)."""
+    cancer = np.repeat([1, 0], [cancers, controls])
+    effects = gap * _PROFILE / np.linalg.norm(_PROFILE)
+    return rng.normal(cancer[:, None] * effects).round(5), cancer
+
+
+def write_site(folder, values, cancer, modality="panel"):
+    folder.mkdir(parents=True, exist_ok=True)
+    ids = pd.Index([f"{folder.name}-{at:05}" for at in range(len(cancer))], name="sample_id")
+    pd.DataFrame({"cancer": cancer}, ids).to_csv(folder / "samples.csv")
+    pd.DataFrame(values, ids).add_prefix("m").to_csv(folder / f"{modality}.csv")
+
+
+def write_sites(root, rng, sizes, gap):
+    """A site for each (cancers, controls). Returns the pooled rows and labels."""
+    sites = [draw(rng, *size, gap) for size in sizes]
+    for at, site in enumerate(sites):
+        write_site(root / f"s{at:02}", *site)
+    return tuple(map(np.concatenate, zip(*sites, strict=True)))
+
+
+def scored(released, values, model):
+    table = pd.DataFrame(values).add_prefix("m")
+    return TrainedModel(released).predict({"panel": table}, model, explain=False)
+
+
+def findings_of(results):
+    return {finding.kind: finding for finding in results.findings}
