@@ -15,6 +15,10 @@ _MESSAGES = {
         "Acknowledged in the plan (restated_label): {modality} {markers} alone separates the "
         "classes almost perfectly. If that is an artefact, so are these figures."
     ),
+    "separates_small_site": (
+        "{modality} {markers} alone separates the classes here, but not at most other sites. That "
+        "can be chance in so few patients. Check that it does not restate the label."
+    ),
     "two_labels": (
         "Acknowledged in the plan (two_labels): a patient may be both a case and a control."
     ),
@@ -119,6 +123,7 @@ DOUBTS = frozenset(
         "noised",
         "below_chance",
         "restated_label",
+        "separates_small_site",
         "two_labels",
         "different_scales",
         "shared_patients",

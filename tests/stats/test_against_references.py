@@ -113,7 +113,7 @@ def test_the_range_for_a_new_site_covers_it(sites, spread):
         covered.append(np.ptp(norm.cdf(ends, 1.4, spread)))
         assert meta.prediction_low < meta.low and meta.high < meta.prediction_high
     print(f"{sites} sites, spread {spread}: {np.mean(covered):.3f}")
-    assert np.mean(covered) >= 0.94
+    assert np.mean(covered) >= 0.945
 
 
 def test_two_sites_give_no_range_for_a_new_one():

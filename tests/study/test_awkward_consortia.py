@@ -154,17 +154,17 @@ def test_no_fold_keeps_its_untrained_weights(tmp_path):
     sizes = [(2000, 2000)] + [(6, 6)] * 3
     for aggregation in ("scaffold", "fedavg"):
         out, training = tmp_path / aggregation, {"aggregation": aggregation}
-        outcome, *_ = study(out, sizes, 0.6, site_groups=4, training=training)
+        outcome, *_ = study(out, sizes, 0.9, site_groups=4, training=training)
         for name, model in outcome.results.models.items():
             rows = predictions(out / "data", out, name)
             assert rows.groupby("site").probability.nunique().min() >= 12
-            assert model.sites["s00"]["auroc"].value > 0.52
+            assert model.sites["s00"]["auroc"].value > 0.55
 
 
 def test_logistic_finds_the_weak_signal_of_real_radiomics(tmp_path):
     results = run(real_data("cohorts/nsclc-radiomics"), tmp_path, Plan(models=["logistic"])).results
     sites = results.models["logistic"].sites.values()
-    assert np.mean([site["auroc"].value for site in sites]) >= 0.57
+    assert np.mean([site["auroc"].value for site in sites]) >= 0.59
 
 
 def test_models_are_compared_on_the_headlines_measure(tmp_path):
@@ -172,7 +172,7 @@ def test_models_are_compared_on_the_headlines_measure(tmp_path):
     for at in range(6):
         # Marker 0 alone is best when pooled, as it tells the sites with many cancers.
         values, cancer = draw(rng, 60 + 80 * at, 460 - 80 * at, 1.5)
-        values[:, 0] = rng.normal(at, 0.3, len(cancer))
+        values[:, 0] = rng.normal(10 + at, 0.3, len(cancer))
         write_site(tmp_path / f"data/s{at}", values, cancer)
     outcome = run(tmp_path / "data", tmp_path, Plan(models=["single_marker", "logistic"]))
     first, second = outcome.results.models.values()
@@ -217,7 +217,7 @@ def test_four_cancers_at_every_site_get_advice_that_works(tmp_path):
 
 def test_cancers_at_one_site_only_get_advice_that_works(tmp_path):
     sizes = [(60, 60), (0, 40), (2, 40)]
-    with pytest.raises(OncoFusionError, match='fewer than 5 cancers between.*"cross-validation"'):
+    with pytest.raises(OncoFusionError, match=r'fewer than 5 cancers between.*"cross-validation"'):
         study(tmp_path / "first", sizes, 2, site_groups=3)
     outcome, *_ = study(tmp_path / "second", sizes, 2, validation="cross-validation")
     assert outcome.results.models["logistic"].pooled["auroc"].value > 0.8

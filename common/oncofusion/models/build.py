@@ -3,7 +3,7 @@
 from oncofusion.features.recipe import Recipe
 from oncofusion.models import installed_models
 from oncofusion.models.combinations import Restricted, Tuned
-from oncofusion.models.network import Network
+from oncofusion.models.network import LinearNetwork, Network
 from oncofusion.models.protocol import Model
 from oncofusion.models.training.averaging import Averaged
 from oncofusion.models.training.convex import Convex
@@ -34,4 +34,4 @@ def _plain(name: str, plan: Plan, recipe: Recipe) -> Model:
         return Private(model)
     # A plan that names another rule of aggregation means it for every network.
     by_default = plan.training.aggregation == "scaffold"
-    return Convex(model) if model.convex and by_default else Averaged(model)
+    return Convex(model) if isinstance(model, LinearNetwork) and by_default else Averaged(model)

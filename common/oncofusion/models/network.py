@@ -37,7 +37,6 @@ class Network(ABC):
     dropout = (0.0, 0.0)  # of markers, and of whole modalities
     auxiliary_weight = 0.0
     ridge = 0.0  # L2 penalty on the mean loss
-    convex = False  # one layer, whose loss has a single optimum
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self.plan, self.recipe = plan, recipe
@@ -103,6 +102,18 @@ class Network(ABC):
         layers.tape = []
         targets = table.tensor(cancer.astype(np.float32)), table.tensor(known.origin[rows])
         return layers.backward((self.losses(layers, batch, *targets) * weight).sum())
+
+
+class LinearNetwork(Network):
+    """One layer, named "linear", on fixed features. Its loss has a single optimum."""
+
+    @abstractmethod
+    def features(self, batch: Batch) -> Tensor:
+        """[members, features, samples]"""
+
+    def forward(self, layers: Layers, batch: Batch) -> Outputs:
+        outputs = layers("linear", self.features(batch))
+        return Outputs(outputs[:, 0], outputs[:, 1:])
 
 
 class NetworkModel:

@@ -115,9 +115,9 @@ def _new_site(
     def quantile(share: float) -> float:
         return brentq(lambda x: posterior @ ndtr((x - centres) / deviations) - share, -bound, bound)
 
-    # It is always wider than the interval of the mean.
+    # It is at least as wide as the mean's interval joined with the median spread.
     middle_spread = spreads[np.searchsorted(posterior.cumsum(), 0.5)]
-    least = math.hypot(fit.reach, Z95 * middle_spread)
+    least = math.hypot(fit.reach, stdtrit(len(effects), 0.975) * middle_spread)
     return min(quantile(0.025), fit.centre - least), max(quantile(0.975), fit.centre + least)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from oncofusion_server.results import Coverage
 from oncofusion_server.stages.points import Points
 
 Described = Mapping[str, Description | NoisedDescription]
+# A marker with an AUROC of 0.85 orders this many separate pairs rightly under once in 100 times.
+_PAIRS_BEYOND_CHANCE = 30
 
 
 def describe_request(spec: StudySpec, consents: dict[str, Consent]) -> dict[str, Describe]:
@@ -163,16 +166,41 @@ def _check_remarks(plan: Plan, sites: dict[str, Description], findings: Findings
         if description.merged_repeats:
             findings.add("merged_repeats", sites=[site])
         for modality, assay in description.assays.items():
-            restating = assay.remarks.get("restated_label")
-            if restating and "restated_label" not in plan.acknowledge:
-                raise OncoFusionError(
-                    f"At {site!r}, {modality} {some(restating)} alone separates cancers from "
-                    f"controls almost perfectly, so it probably restates the label. Remove it. If "
-                    f"the "
-                    'separation is real, add acknowledge = ["restated_label"] to the plan.'
-                )
             for kind, markers in assay.remarks.items():
-                findings.add(kind, modality, markers, [site])
+                if kind == "restated_label":
+                    _check_restating(plan, site, modality, markers, sites, findings)
+                else:
+                    findings.add(kind, modality, markers, [site])
+
+
+def _check_restating(
+    plan: Plan,
+    site: str,
+    modality: str,
+    markers: list[str],
+    sites: dict[str, Description],
+    findings: Findings,
+) -> None:
+    """A strong marker can separate a small site by chance, but not most sites, nor a large one."""
+    if "restated_label" in plan.acknowledge:
+        findings.add("restated_label", modality, markers, [site])
+        return
+    pairs, separated = 0, np.zeros(len(markers))
+    for other in sites.values():
+        if assay := other.assays.get(modality):
+            size = min(count or 0 for count in other.census.classes)
+            pairs += size
+            separated += size * (
+                Panel(assay.remarks.get("restated_label", [])).locate(markers)[0] >= 0
+            )
+    beyond_chance = separated >= min(_PAIRS_BEYOND_CHANCE, pairs / 2)
+    if restating := list(compress(markers, beyond_chance)):
+        raise OncoFusionError(
+            f"At {site!r}, {modality} {some(restating)} alone separates cancers from controls "
+            "almost perfectly, so it probably restates the label. Remove it. If the separation is "
+            'real, add acknowledge = ["restated_label"] to the plan.'
+        )
+    findings.add("separates_small_site", modality, markers, [site])
 
 
 def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings) -> None:

@@ -1,21 +1,20 @@
 """Ridge logistic regression on standard scores, with a multinomial head for origin."""
 
 import torch
+from torch import Tensor
 
 from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.batches import Batch
-from oncofusion.models.layers import Dense, Layers
-from oncofusion.models.network import Network, Outputs
+from oncofusion.models.layers import Dense
+from oncofusion.models.network import LinearNetwork
 from oncofusion.plan import Plan
 from oncofusion.record import Array
 
 
-class Logistic(Network):
-    convex = True
-
+class Logistic(LinearNetwork):
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
-        # scikit-learn's C = 1, on the patients that one member trains on.
+        # The weakest penalty: scikit-learn's C = 1, on the patients that one member trains on.
         self.ridge = self.members / max(1, self.members - 1) / recipe.patients
         self.weight_decay = 0.0
         # Adam moves every weight alike, so a step shifts the logit more as markers are added.
@@ -28,9 +27,8 @@ class Logistic(Network):
     def encode(self, inputs: Inputs) -> list[Array]:
         return [scores[:, None, :] for scores in inputs.scores]
 
-    def forward(self, layers: Layers, batch: Batch) -> Outputs:
-        outputs = layers("linear", torch.cat([codes.mT for codes in batch.codes], dim=2).mT)
-        return Outputs(outputs[:, 0], outputs[:, 1:])
+    def features(self, batch: Batch) -> Tensor:
+        return torch.cat([codes.mT for codes in batch.codes], dim=2).mT
 
 
 MODEL = Logistic

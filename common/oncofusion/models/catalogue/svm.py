@@ -4,12 +4,12 @@ Support vectors would be patients' rows, and random features hold none (Rahimi a
 """
 
 import torch
+from torch import Tensor
 
 from oncofusion.features.recipe import Recipe
 from oncofusion.models.batches import Batch
 from oncofusion.models.catalogue.linear_svm import LinearSvm
-from oncofusion.models.layers import Dense, Layers
-from oncofusion.models.network import Outputs
+from oncofusion.models.layers import Dense
 from oncofusion.plan import Plan
 from oncofusion.seeds import stream
 
@@ -39,13 +39,10 @@ class Svm(LinearSvm):
             )
         }
 
-    def forward(self, layers: Layers, batch: Batch) -> Outputs:
-        scores = torch.cat([codes.mT for codes in batch.codes], dim=2).mT
+    def features(self, batch: Batch) -> Tensor:
+        scores = super().features(batch)
         angles = self._frequencies.to(scores) @ scores
-        outputs = layers(
-            "linear", torch.cat([angles.sin(), angles.cos(), scores * self._linear_scale], dim=1)
-        )
-        return Outputs(outputs[:, 0], outputs[:, 1:])
+        return torch.cat([angles.sin(), angles.cos(), scores * self._linear_scale], dim=1)
 
 
 MODEL = Svm

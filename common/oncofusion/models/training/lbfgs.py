@@ -41,6 +41,7 @@ def advance(state: State, loss: Array, gradient: Array, first_step: float) -> St
         "loss": np.where(improved, loss, state["loss"]),
         "steps": steps,
         "gradient_changes": changes,
+        "improved": improved,
         "expected_gain": -np.vecdot(gradient, direction) / 2,
     }
 
