@@ -199,7 +199,7 @@ def test_a_lone_patient_in_a_cell_does_not_show(statistic):
         cells = np.array([[0, 0]] * 20 + [[1, 1]] * 9 + [[4, 4]] * 7 + [last], float)
         rows = sums.Rows(cells[None], np.zeros(37, int), 2, np.ones((1, 37), bool), 5)
         if statistic is sums.histograms:
-            return statistic(rows, np.arange(5) + 0.5)
+            return statistic(rows, np.arange(5) + 0.5, np.zeros(1))
         return statistic(rows, np.array([6, 2]))
 
     assert counts([2, 3]).sum() == pytest.approx(37 * (2 if statistic is sums.histograms else 1))

@@ -26,7 +26,7 @@ from oncofusion_client.release.checks import group_sizes
 from oncofusion_client.release.contrast import contrast
 from oncofusion_client.release.describe import sketch
 from oncofusion_client.release.groups import named_levels, partition
-from oncofusion_client.release.score_counts import class_counts, stand_ins
+from oncofusion_client.release.score_counts import Company, class_counts, stand_ins
 from oncofusion_client.release.scores import _tallies, _tally
 from oncofusion_client.work.leaks import unflagged_limits
 from oncofusion_client.work.patients import Patients
@@ -77,7 +77,7 @@ def test_stand_ins_keep_the_mean_and_show_no_single_score(count, repeats, seed):
 def test_a_filled_bin_does_not_show_who_took_part():
     rng, cancer = np.random.default_rng(0), np.zeros(300, int)
     members, others = rng.normal(size=(2, 300))
-    counts = class_counts(members, cancer, np.arange(300), (False, False), K, rng)[0]
+    counts = class_counts(members, cancer, np.arange(300), [Company.MANY] * 2, K, rng)[0]
     evidence = counts[bin_of(np.append(members, others))]
     assert roc_auc_score(np.arange(600) < 300, evidence) < 0.56
 
@@ -111,12 +111,12 @@ def test_a_tie_does_not_expose_the_values_beside_it(beyond):
     assert np.count_nonzero(found.means) == beyond // K
 
 
-@pytest.mark.parametrize("alone", [False, True])
-def test_tied_scores_pool_to_the_exact_area(alone):
+@pytest.mark.parametrize("company", [Company.MANY, Company.NONE])
+def test_tied_scores_pool_to_the_exact_area(company):
     rng, cancer = np.random.default_rng(0), np.arange(300) % 2
     found = rng.random((4, 300)) < np.where(cancer, 0.4, 0.02)
     sites = np.where(found, rng.normal(2, 1, found.shape), -1.0)
-    total = sum(class_counts(own, cancer, np.arange(300), (alone, alone), K, rng) for own in sites)
+    total = sum(class_counts(own, cancer, np.arange(300), [company] * 2, K, rng) for own in sites)
     exact = roc_auc_score(np.tile(cancer, 4), sites.ravel())
     assert area_under_roc(*map(distribution_of, total[::-1])) == pytest.approx(exact, abs=0.02)
 
@@ -209,3 +209,16 @@ def test_members_of_a_program_never_differ_by_a_few_patients_of_a_class():
         [6] * 5,
         [0] * 5,
     ]
+
+
+@given(st.integers(5, 140), st.sampled_from(["leave-one-site-out", "cross-validation"]))
+def test_no_member_leaves_out_only_a_few_patients(count, validation):
+    ids, blank = np.arange(count).astype(str).astype(object), np.full(count, "", object)
+    cancer = (np.arange(count) % 3 == 0) * (count > 7) * 1
+    measured = Measurements({}, blank, np.zeros(count))
+    cohort = Cohort(ids, ids, np.arange(count), cancer, blank, blank, {}, measured)
+    spec = StudySpec(id="s", plan=Plan(validation=validation), sites={"a": "", "b": ""})
+    patients = Patients(cohort, spec, "b")
+    for part in np.unique(patients.part):
+        sizes = np.unique(patients.inner_fold[patients.part == part], return_counts=True)[1]
+        assert sizes.min() >= K or len(sizes) == 1

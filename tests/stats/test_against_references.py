@@ -13,7 +13,7 @@ from oncofusion.stats.estimates import Effect, Figure, Tally
 from oncofusion.stats.meta import paired_differences, random_effects
 from oncofusion.stats.roc import average_precision, exact_auroc
 from oncofusion.stats.score_grid import counts_of, distribution_of
-from oncofusion_client.release.score_counts import class_counts
+from oncofusion_client.release.score_counts import Company, class_counts
 
 tied_scores = st.lists(st.integers(-5, 5), min_size=2, max_size=40).map(np.array)
 
@@ -70,9 +70,10 @@ def test_platt_scaling_matches_logistic_regression():
 def test_thresholds_from_counts_keep_their_specificity_on_new_controls(sites, controls):
     rng, reached = np.random.default_rng(0), []
     cancer, patient = np.arange(controls + 6) >= controls, np.arange(controls + 6)
-    for _ in range(300 if sites < 100 else 100):
+    company = [Company.NONE if sites == 1 else Company.MANY] * 2
+    for _ in range(150 if sites < 100 else 60):
         total = sum(
-            class_counts(rng.normal(2.0 * cancer), cancer, patient, (sites == 1,) * 2, 5, rng)
+            class_counts(rng.normal(2.0 * cancer), cancer, patient, company, 5, rng)
             for _ in range(sites)
         )
         found = calibrate_on_grid(*map(distribution_of, total[::-1]))

@@ -128,7 +128,7 @@ def twins():
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(
     ("sizes", "gap"),
-    [([(6, 6)] * 4, 2.5), ([(100, 100)] * 3, 0.6), ([(400, 400)] + [(6, 6)] * 3, 1.2)],
+    [([(6, 6)] * 4, 2.5), ([(100, 100)] * 3, 0.6), ([(400, 400)] + [(6, 6)] * 2, 1.2)],
     ids=["tiny", "weak", "lopsided"],
 )
 def test_every_comparator_is_as_good_as_its_twin(sizes, gap, tmp_path):

@@ -27,7 +27,9 @@ def noise(rng, patients, markers=60):
 def test_copies_of_a_row_are_one_patient(tmp_path):
     rng = np.random.default_rng(0)
     for site in "ab":
-        write_site(tmp_path / "data" / site, *(np.repeat(part, 3, 0) for part in noise(rng, 60)))
+        values, cancer = (np.repeat(part, 3, 0) for part in noise(rng, 60))
+        values[1::3, 7] += 1  # as when a pipeline is run again
+        write_site(tmp_path / "data" / site, values, cancer)
     plan = Plan(models=["logistic"], validation="cross-validation")
     results = run(tmp_path / "data", tmp_path, plan).results
     assert results.models["logistic"].pooled["auroc"].value == pytest.approx(0.5, abs=0.12)
@@ -57,14 +59,25 @@ def test_sites_that_share_patients_stop_the_study(tmp_path):
     # The copies differ in their columns and their modalities.
     edit(tmp_path / "data/b/panel.csv", lambda rows: rows.drop(columns="m3").iloc[:, ::-1])
     write_site(tmp_path / "data/a", *noise(rng, 80), modality="extra")
-    with pytest.raises(OncoFusionError, match=r"values: 'a' and 'b' share 7\. "):
+    with pytest.raises(OncoFusionError, match=r"values: 'a' and 'b' share at least 7\. "):
         run(tmp_path / "data", tmp_path / "stopped", LOGISTIC)
     plan = Plan(models=["logistic"], acknowledge=["shared_patients"])
     results = run(tmp_path / "data", tmp_path, plan).results
     assert findings_of(results)["shared_patients"].sites == ["a", "b"]
 
 
-@pytest.mark.parametrize("panel", ["one", "integers", "derived", "sparse"])
+@pytest.mark.parametrize("difference", ["an empty column", "decimals"])
+def test_copies_that_were_saved_differently_are_found(difference, tmp_path):
+    values, cancer = np.random.default_rng(0).normal(size=(100, 20)), np.arange(100) % 2
+    for at, site in enumerate("abc"):
+        own = values.round(3 + at) if difference == "decimals" else values.copy()
+        own[:, at] = own[:, at] if difference == "decimals" else np.nan
+        write_site(tmp_path / "data" / site, own, cancer)
+    with pytest.raises(OncoFusionError, match="identical values"):
+        run(tmp_path / "data", tmp_path, LOGISTIC)
+
+
+@pytest.mark.parametrize("panel", ["one", "integers", "derived", "sparse", "floor", "imputed"])
 def test_rows_that_match_by_chance_pass(panel, tmp_path):
     rng = np.random.default_rng(0)
     for site in "abc":
@@ -74,6 +87,8 @@ def test_rows_that_match_by_chance_pass(panel, tmp_path):
             "one": values[:, :1].round(3),
             "integers": (3 * values[:, :6]).round(),
             "derived": np.hstack([level, 2 * level, level**2, np.log(level + 1), 1 / (level + 1)]),
+            "floor": np.exp(values[:, :1] + rng.normal(0, 0.4, (1400, 30))).round(2).clip(2.5),
+            "imputed": np.where(rng.random((1400, 1)) < 0.2, np.median(values, axis=0), values),
             "sparse": (rng.random((1400, 80)) < 0.005 + 0.03 * cancer[:, None]) * 1,
         }[panel]
         write_site(tmp_path / "data" / site, values, cancer)

@@ -26,8 +26,8 @@ def fingerprints(measurements: Measurements, request: Overlap, key: bytes) -> Fi
     """Padding hides how many rows are informative, and sorting hides their order."""
     padded_size = 1 << len(measurements).bit_length()
     by_view = []
-    for number, markers in enumerate(request.views):
-        rows = comparable_rows(measurements, markers)
+    for number, view in enumerate(request.views):
+        rows = comparable_rows(measurements, view.markers, view.coarse)
         view_key = hmac.digest(key, str(number).encode(), "sha256")
         digests = {
             hmac.digest(view_key, row.tobytes(), "sha256")[:_FINGERPRINT_BYTES]

@@ -4,6 +4,8 @@ Counts are not merged into groups, so thresholds do not depend on how patients a
 sites. Scores are blurred a little first, or replaced where no other site's would hide them.
 """
 
+from collections.abc import Sequence
+from enum import Enum, auto
 from itertools import pairwise
 
 import numpy as np
@@ -16,25 +18,38 @@ from oncofusion.stats import score_grid
 # Of the scores' spread. It adds 0.25% to their variance, and keeps someone who can compute a
 # patient's score from seeing whether that very bin is filled.
 _BLUR = 0.05
+_BLUR_AMONG_STAND_INS = 0.5
+
+
+class Company(Enum):
+    """Whose scores of a class join this site's in the sum."""
+
+    NONE = auto()  # at most a few withheld patients'
+    ONE_SITE = auto()  # which sends stand-ins, among which a real score would stand out
+    MANY = auto()
 
 
 def class_counts(
     scores: Array,
     cancer: Array,
     patient: Array,
-    alone: tuple[bool, bool],
+    company: Sequence[Company],
     minimum: int,
     rng: np.random.Generator,
 ) -> Array:
-    """[2, bins]: controls and cancers. `alone` says where no other site's scores join the sum."""
+    """[2, bins]: controls and cancers. `company` has an entry for each."""
     counts = []
     for label in (0, 1):
         own, patients = scores[cancer == label], patient[cancer == label]
-        is_group = len(np.unique(patients)) >= minimum
-        if alone[label] and is_group:
-            shown = stand_ins(own, patients, minimum)
+        size = len(np.unique(patients))
+        if not size:
+            shown = own
+        elif company[label] is Company.NONE:
+            # Under cross-validation, a fold can have a little less than a group.
+            shown = stand_ins(own, patients, min(minimum, size))
         else:
-            blur = _BLUR * (own if is_group else scores).std() if len(own) else 0
+            blur = _BLUR_AMONG_STAND_INS if company[label] is Company.ONE_SITE else _BLUR
+            blur *= (own if size >= minimum else scores).std()
             shown = own + rng.normal(0, blur, len(own)) * ~_in_large_tie(own, patients, minimum)
         counts.append(score_grid.counts_of(shown))
     return np.array(counts)
@@ -62,7 +77,7 @@ def stand_ins(scores: Array, patient: Array, minimum: int) -> Array:
         places = [normal[group].mean() for group in groups]
         curve = make_interp_spline(places[::-1], centres[::-1], k=1)(normal)
     else:
-        curve = normal * _coarse(scores.std(ddof=1))
+        curve = normal * _coarse(scores.std(ddof=len(scores) > 1))
     for group, centre, tie in zip(groups, centres, is_tie, strict=True):
         curve[group] = centre if tie else curve[group] - curve[group].mean() + centre
     return curve

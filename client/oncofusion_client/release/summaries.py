@@ -27,7 +27,7 @@ from oncofusion_client.release.fingerprints import cohort_marks, has_trained
 from oncofusion_client.release.noise import Curator, secret_generator
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.scenarios import scenarios
-from oncofusion_client.release.score_counts import class_counts
+from oncofusion_client.release.score_counts import Company, class_counts
 from oncofusion_client.release.scores import comparison, performance, placement
 from oncofusion_client.work.attributes import included
 from oncofusion_client.work.leaks import restating_markers, without_constant_markers
@@ -141,12 +141,16 @@ class GroupSummaries:
         self, scores: Array, rows: Array, sites: tuple[str, ...], holders: requests.SoleHolders
     ) -> Array:
         patients = self._patients
-        controls, cancers = (len(sites) == 1 or site == self.study.site for site in holders)
+        others = {None: Company.MANY, self.study.site: Company.NONE}
+        company = [
+            Company.NONE if len(sites) == 1 else others.get(holder, Company.ONE_SITE)
+            for holder in holders
+        ]
         return class_counts(
             scores,
             patients.cancer[rows],
             patients.index[rows],
-            (controls, cancers),
+            company,
             patients.minimum,
             self._secret_stream("blur", scores),
         )

@@ -89,6 +89,7 @@ class Patients(Dealt):
         super().__init__(cohort, spec, site)
         self.minimum, first = spec.plan.minimum_group_size, self.first
         self.reported = (np.bincount(self.cancer[first], minlength=2) >= self.minimum)[self.cancer]
+        self._gather_small_inner_folds(spec.plan, sorted(spec.sites).index(site))
         if not self.reported.any():
             raise OncoFusionError(
                 f"Site {site!r} needs at least {self.minimum} patients with cancer or "
@@ -107,6 +108,23 @@ class Patients(Dealt):
         self.blocks = {name: block[self.index] for name, block in blocks.items()}
         typed = self._typed(self.cancer_type[first], blocks["type"], spec.random("typed", site))
         self.typed = typed[self.index]
+
+    def _gather_small_inner_folds(self, plan: Plan, place: int) -> None:
+        """Deal a small part into fewer inner folds, so that each holds a group.
+
+        Members' gradients can be compared to give the span of one inner fold's rows. Sites start
+        at different members, by their `place`, so that all members still leave someone out.
+        """
+        members, parts = plan.training.members, part_count(plan)
+        dealt = self.inner_fold[self.first]
+        for part in range(parts):
+            own = np.flatnonzero(self.part[self.first] == part)
+            groups = max(1, len(own) // self.minimum)
+            if groups < members:
+                by_class = own[np.lexsort((dealt[own], self.cancer[self.first][own]))]
+                start = (place * parts + part) * groups
+                dealt[by_class] = (start + np.arange(len(own)) % groups) % members
+        self.inner_fold = dealt[self.index]
 
     def _typed(self, types: Array, blocks: Array, rng: np.random.Generator) -> Array:
         """The patients on whom origins are judged: cancers of known type.

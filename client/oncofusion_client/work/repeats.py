@@ -13,6 +13,8 @@ from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.work.rows import comparable_rows, identities, is_informative
 
 _MOST_MARKERS = 1000  # of a modality; more would add time, and no certainty
+_MOST_BLOCKS, _LEAST_BLOCK_MARKERS = 8, 12
+_LEAST_EQUAL_SHARE = 0.9
 
 
 def with_repeats_merged(cohort: Cohort) -> tuple[Cohort, list[str]]:
@@ -28,14 +30,14 @@ def with_repeats_merged(cohort: Cohort) -> tuple[Cohort, list[str]]:
     ]
     if not (tables and len(cohort)):
         return cohort, []
-    # [samples, modalities]: which row each sample has, or -1 for none.
-    held = np.column_stack(
-        [np.where(np.isnan(rows).all(axis=1), -1, identities(rows)) for rows in tables]
-    )
     names, patient = np.unique(cohort.patient_ids, return_inverse=True)
-    # One copy may lack a modality, and short panels may be informative only together.
-    views = [*tables, np.hstack(tables)] if len(tables) > 1 else tables
-    links = np.hstack([_links(rows, held, cohort.cancer, patient) for rows in views])
+    # A copy may lack a modality or differ in a few cells, and short panels say more together.
+    whole = np.hstack(tables)
+    views = [whole, *tables] if len(tables) > 1 else [whole]
+    for rows in tables:
+        blocks = min(_MOST_BLOCKS, rows.shape[1] // _LEAST_BLOCK_MARKERS)
+        views += [rows[:, start::blocks] for start in range(blocks) if blocks > 1]
+    links = np.hstack([_links(rows, whole, cohort.cancer, patient) for rows in views])
     graph = coo_array((np.ones(links.shape[1]), tuple(links)), (len(names), len(names)))
     person = connected_components(graph, directed=False)[1]
     merged = names[np.unique(person, return_index=True)[1]][person][patient]
@@ -47,14 +49,15 @@ def repeats_note(moved: list[str]) -> str:
     return f"the values of {some(moved)} repeat another id's, so each counts as that patient."
 
 
-def _links(rows: Array, held: Array, cancer: Array, patient: Array) -> Array:
-    """[2, links]: pairs of patients who match in `rows`, and differ in no other modality."""
-    _, first, group = np.unique(
-        2 * identities(rows) + cancer, return_index=True, return_inverse=True
-    )
+def _links(rows: Array, whole: Array, cancer: Array, patient: Array) -> Array:
+    """[2, links]: pairs of patients who match in `rows`, and in nearly all of the `whole`."""
+    keys = 2 * identities(rows) + cancer
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     original = first[group]
-    agree = ((held == held[original]) | (held < 0) | (held[original] < 0)).all(axis=1)
-    copies = agree & (patient != patient[original]) & ~np.isnan(rows).all(axis=1)
-    if copies.any():
-        copies &= is_informative(rows, len(rows))
+    copies = np.flatnonzero((patient != patient[original]) & ~np.isnan(rows).all(axis=1))
+    if len(copies):
+        copies = copies[is_informative(rows, len(rows))[copies]]
+    own, other = whole[copies], whole[original[copies]]
+    comparable = np.count_nonzero(~np.isnan(own) & ~np.isnan(other), axis=1)
+    copies = copies[np.count_nonzero(own == other, axis=1) >= _LEAST_EQUAL_SHARE * comparable]
     return np.stack([patient[copies], patient[original[copies]]])

@@ -118,6 +118,8 @@ class Scaling(Record):
             raise OncoFusionError(
                 f"{place} {some(names, 10)} lies orders of magnitude from the model's training "
                 f"values. Is the unit another? A column can name it, as in 'CEA (ng/mL)'."
+                + ' For percent, give scale = "percent" in site.toml.'
+                * bool(self.notations)
             )
 
     def raw(self, scores: Array) -> Array:

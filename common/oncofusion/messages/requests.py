@@ -31,11 +31,18 @@ class Describe(Record):
     mask_keys: dict[str, MaskKey]  # by site
 
 
+class View(Record):
+    """Markers on which rows are compared."""
+
+    markers: dict[str, list[str]]  # by modality
+    coarse: bool = False  # to under two digits
+
+
 class Overlap(Record):
     """Fingerprint the patients' rows, so that patients who are at two sites can be counted."""
 
     kind: Literal["overlap"] = "overlap"
-    views: list[dict[str, list[str]]] = Field(max_length=MOST_VIEWS)  # markers, by modality
+    views: list[View] = Field(max_length=MOST_VIEWS)
     patients: int = Field(gt=0)  # of all sites, which sets how rare a row must be
     sealed_key: bytes = Field(max_length=64)
 

@@ -15,6 +15,7 @@ _FEW_EVENTS = 10
 _SITES_FOR_PREDICTION = 3  # two sites say next to nothing about how sites differ
 _USUAL_SPREAD = 0.5  # the prior's median for the deviation between sites, on the logit scale
 _SPREADS = 400
+_CAUTIOUS_QUANTILE = 0.8
 
 
 class MetaEstimate(Estimate):
@@ -115,9 +116,9 @@ def _new_site(
     def quantile(share: float) -> float:
         return brentq(lambda x: posterior @ ndtr((x - centres) / deviations) - share, -bound, bound)
 
-    # It is at least as wide as the mean's interval joined with the median spread.
-    middle_spread = spreads[np.searchsorted(posterior.cumsum(), 0.5)]
-    least = math.hypot(fit.reach, stdtrit(len(effects), 0.975) * middle_spread)
+    # Sites' variances are estimates too, and alone those quantiles cover only 93% with ten sites.
+    high_spread = spreads[np.searchsorted(posterior.cumsum(), _CAUTIOUS_QUANTILE)]
+    least = math.hypot(fit.reach, Z95 * high_spread)
     return min(quantile(0.025), fit.centre - least), max(quantile(0.975), fit.centre + least)
 
 

@@ -57,6 +57,12 @@ def sole_holders(censuses: Mapping[str, Census], sites: Collection[str]) -> Sole
     return controls, cancers
 
 
+def measured_markers(assay: AssaySummary) -> Array:
+    """Where a column has values. A site too small to describe any is taken at its header's word."""
+    described = np.any([sketch.sizes.any(axis=1) for sketch in assay.sketches], axis=0)
+    return described | ~described.any()
+
+
 def coverage(sites: dict[str, Description]) -> dict[str, dict[str, Coverage]]:
     found: dict[str, dict[str, Coverage]] = {site: {} for site in sites}
     for modality in sorted({name for site in sites.values() for name in site.assays}):

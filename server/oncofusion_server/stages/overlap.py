@@ -1,5 +1,6 @@
 """Stop a study whose sites share patients: a held-out site would then not be held out."""
 
+import math
 from collections import Counter
 from itertools import combinations
 
@@ -9,12 +10,14 @@ from scipy.sparse import csr_array
 from oncofusion.errors import OncoFusionError
 from oncofusion.features.names import Panel, evenly_chosen
 from oncofusion.messages.replies import Description, Fingerprints
-from oncofusion.messages.requests import MOST_VIEWS, Overlap
+from oncofusion.messages.requests import MOST_VIEWS, Overlap, View
 from oncofusion.record import Array
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.stages.describe import measured_markers
 
 _MOST_MARKERS = 500  # of a modality; more would add time, and no certainty
+_BLOCK_MARKERS, _MOST_BLOCKS = 16, 3
 _MOST_NAMED_PAIRS = 5
 
 
@@ -43,7 +46,7 @@ def check_overlap(
         findings.add("shared_patients", sites={site for pair in pairs for site in pair})
         return
     listed = "; ".join(
-        f"{first!r} and {second!r} share {count:,}"
+        f"{first!r} and {second!r} share at least {count:,}"
         for (first, second), count in pairs.most_common(_MOST_NAMED_PAIRS)
     )
     raise OncoFusionError(
@@ -53,27 +56,33 @@ def check_overlap(
     )
 
 
-def _views(sites: dict[str, Description]) -> list[dict[str, list[str]]]:
-    """The sets of markers on which rows are compared.
+def _views(sites: dict[str, Description]) -> list[View]:
+    """Two copies of a patient may differ in their modalities, columns, gaps and decimals.
 
-    Two copies of a patient may differ in their modalities or columns, so each modality is compared
-    alone: on the markers of all its sites, and on those of any two. Short panels say more together.
+    So each modality is compared alone, on the markers that all its sites have measured and on those
+    of any two, and then coarsely in small blocks. Short panels say more together.
     """
     common: dict[str, list[str]] = {}
-    views = []
+    exact, coarse = [], []
     for modality in sorted({name for site in sites.values() for name in site.assays}):
-        lists = [
-            site.assays[modality].markers for site in sites.values() if modality in site.assays
-        ]
-        panel = Panel.union(lists)
-        holders = np.bincount(np.concatenate([panel.locate(markers)[0] for markers in lists]))
-        for least in sorted({2, max(2, len(lists))}):
+        assays = [site.assays[modality] for site in sites.values() if modality in site.assays]
+        panel = Panel.union(assay.markers for assay in assays)
+        places = [panel.locate(assay.markers)[0][measured_markers(assay)] for assay in assays]
+        holders = np.bincount(np.concatenate(places))
+        for least in sorted({2, max(2, len(assays))}):
             markers = [panel.names[at] for at in np.flatnonzero(holders >= least).tolist()]
-            view = {modality: evenly_chosen(markers, _MOST_MARKERS)}
-            if markers and view not in views:
-                common |= view
-                views.append(view)
-    return ([common, *views] if len(common) > 1 else views)[:MOST_VIEWS]
+            if markers and (markers := evenly_chosen(markers, _MOST_MARKERS)) != common.get(
+                modality
+            ):
+                common[modality] = markers
+                exact.append(View(markers={modality: markers}))
+        blocks = math.ceil(len(common.get(modality, [])) / _BLOCK_MARKERS)
+        coarse += [
+            View(markers={modality: common[modality][start::blocks]}, coarse=True)
+            for start in range(min(blocks, _MOST_BLOCKS))
+        ]
+    together = [View(markers=common)] if len(common) > 1 else []
+    return (together + exact + coarse)[:MOST_VIEWS]
 
 
 def _shared(fingerprints: list[Array]) -> Array:

@@ -14,7 +14,7 @@ from oncofusion.messages.requests import Draft
 from oncofusion.record import Array
 from oncofusion.spec import StudySpec
 from oncofusion_server.findings import Findings
-from oncofusion_server.stages.describe import Described
+from oncofusion_server.stages.describe import Described, measured_markers
 
 
 def only_what_is_tested(
@@ -57,6 +57,4 @@ def _holds(assay: AssaySummary | NoisedAssay | None, scaling: Scaling) -> Array:
     places = Panel(assay.markers).locate(scaling.markers, scaling.ppm)[0]
     if isinstance(assay, NoisedAssay):
         return places >= 0
-    described = np.any([sketch.sizes.any(axis=1) for sketch in assay.sketches], axis=0)
-    # A site that is too small to describe any marker is taken at its header's word.
-    return (places >= 0) & (described[places] | ~described.any())
+    return (places >= 0) & measured_markers(assay)[places]

@@ -36,7 +36,9 @@ class CancerSeek(Program):
         self._is_protein = np.array(kinds)[self._places] != "mutation"
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
-        counts = yield from steps.histograms(self, Design(_STANDARD), len(self._places), _EDGES)
+        counts = yield from steps.histograms(
+            self, Design(_STANDARD), len(self._places), _EDGES, thinning=2
+        )
         below = counts[:, 0].cumsum(axis=2) / counts[:, 0].sum(axis=2, keepdims=True).clip(1e-9)
         cuts = _EDGES[(below[..., :-1] < 0.95).sum(axis=2).clip(max=len(_EDGES) - 1)]
         lines, _ = yield from steps.fit_lines(

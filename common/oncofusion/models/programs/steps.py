@@ -47,10 +47,12 @@ def moments(program: Program, design: Design, width: int) -> Asking[Moments]:
     return Moments(counts, means, (squares / counts.clip(1) - means**2).clip(0))
 
 
-def histograms(program: Program, design: Design, width: int, edges: Array) -> Asking[Array]:
-    """[members, classes, features, bins], for evenly spaced edges."""
+def histograms(
+    program: Program, design: Design, width: int, edges: Array, thinning: float = 0
+) -> Asking[Array]:
+    """[members, classes, features, bins]"""
     shape = (program.members, class_count(program, design), width, len(edges) + 1)
-    shares = yield Question(design, sums.histograms, shape, [edges])
+    shares = yield Question(design, sums.histograms, shape, [edges, np.array([thinning])])
     return shares.clip(0) * program.recipe.patients
 
 

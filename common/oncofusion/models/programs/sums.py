@@ -9,6 +9,8 @@ from scipy.special import expit
 
 from oncofusion.record import Array
 
+_FEW_GROUPS = 4
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -65,7 +67,7 @@ def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -
     return np.concatenate([hessians, gradients[:, :, None], total[:, :, None]], axis=2)
 
 
-def histograms(rows: Rows, edges: Array) -> Array:
+def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
     """[members, classes, features, bins]. Neighbouring bins share their counts until they hold a
     group.
     """
@@ -83,14 +85,17 @@ def histograms(rows: Rows, edges: Array) -> Array:
     run = (run + np.arange(left.size).reshape(*left.shape, 1) * counts.shape[3]).ravel()
     # A run with a well-filled bin, such as a tie, gives that bin all its count.
     filled = counts.ravel() * (counts.ravel() >= rows.minimum)
-    # Any other follows a normal curve around the class's mean. Spread evenly, a small class would
-    # show no difference from another, and a tail would push quantiles outward.
-    centres = np.append(edges, 2 * edges[-1] - edges[-2]) - (edges[1] - edges[0]) / 2
-    means = rows.by_class() @ rows.features / counts.sum(axis=3).clip(1)
-    taper = np.exp(-np.square(centres - means[..., None]) / 2).ravel()
+    # Any other may thin out towards the tails, so that it does not push quantiles outward.
+    centres = np.append(edges, edges[-1])
+    taper = np.exp(-thinning * np.abs(centres))
+    # A class of so few runs would then look like any other, so it follows a curve round its mean.
+    sizes = counts.sum(axis=3, keepdims=True)
+    means = (rows.by_class() @ rows.features)[..., None] / sizes.clip(1)
+    is_small = sizes < _FEW_GROUPS * rows.minimum
+    taper = np.where(is_small, np.exp(-np.square(centres - means) / 2), taper).ravel()
     weights = np.where(np.bincount(run, filled)[run] > 0, filled, taper)
     shares = np.bincount(run, counts.ravel()) / np.bincount(run, weights).clip(1e-300)
-    enough = counts.sum(axis=3, keepdims=True) >= rows.minimum
+    enough = sizes >= rows.minimum
     return (shares[run] * weights).reshape(counts.shape) * enough
 
 

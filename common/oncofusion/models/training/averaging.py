@@ -93,6 +93,8 @@ class LocalSteps:
         self._patients = [
             self._sampler.patients_of(member) for member in range(self._network.members)
         ]
+        # A site of one group is left out whole by one member.
+        self._trains = self._table.tensor(np.array([[len(own) > 0] for own in self._patients]))
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
@@ -116,7 +118,8 @@ class LocalSteps:
         drift.zero_()
         count = received.new_tensor(float(round_index * steps))
         for step, rows in enumerate(self._draw_rows(steps, rng), start=round_index * steps):
-            uses = network.backward(layers, self._table, self._rows, rows, rng, 1 / rows.shape[1])
+            weight = self._trains / rows.shape[1]
+            uses = network.backward(layers, self._table, self._rows, rows, rng, weight)
             gradient.store_gradient(uses)
             if correction is not None:
                 drift.add_(gradient.flat, alpha=1 / steps)
@@ -139,7 +142,7 @@ class LocalSteps:
 
     def _draw_rows(self, steps: int, rng: np.random.Generator) -> Array:
         """[steps, members, batch]: about one pass over the patients."""
-        batch = int(np.clip(math.ceil(len(self._patients[0]) / steps), *_BATCH_RANGE))
+        batch = int(np.clip(math.ceil(max(map(len, self._patients)) / steps), *_BATCH_RANGE))
         drawn = [
             np.resize(rng.permutation(patients), (steps, batch)) for patients in self._patients
         ]
