@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from oncofusion.plan import Plan
+from oncofusion.study.plan import Plan
 from oncofusion_sim.simulate import simulate, site_folders
 
 ONCOFUSION = str(Path(sys.executable).with_name("oncofusion"))

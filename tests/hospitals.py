@@ -3,17 +3,17 @@
 from concurrent.futures import Future
 from types import SimpleNamespace
 
-from oncofusion.messages.replies import Reason
-from oncofusion.messages.requests import Propose
-from oncofusion.messages.wire import read_reply, seal
-from oncofusion.spec import StudySpec
+from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.requests import Propose
+from oncofusion.protocol.wire import encode_request, read_reply
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.app import client_app
 from oncofusion_client.home import operator
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.hospital import Hospital
 from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.local.cores import core_pool
 from oncofusion_client.release.gate import Gate
-from oncofusion_client.work.cores import core_pool
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.study import run_study
 from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
@@ -37,7 +37,7 @@ def answer(home, content):
 
 
 def ask(home, spec, request):
-    return read_reply(answer(home, seal(spec, request)))
+    return read_reply(answer(home, encode_request(spec, request)))
 
 
 def propose(home, spec):

@@ -6,12 +6,12 @@ from pathlib import Path
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
-from oncofusion.messages.wire import unwrap, wrap
+from oncofusion.protocol.wire import unwrap, wrap
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.hospital import Hospital
+from oncofusion_client.local.cores import core_pool
 from oncofusion_client.release.gate import Gate, refusal_for
 from oncofusion_client.release.refusal import require_in_plan
-from oncofusion_client.work.cores import core_pool
 
 
 def client_app(gate_of: Callable[[Context], Gate]) -> ClientApp:

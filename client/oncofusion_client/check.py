@@ -7,25 +7,25 @@ import numpy as np
 import typer
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.recipe import NO_LIMIT
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import NO_LIMIT
+from oncofusion.study.plan import Plan
 from oncofusion.terminal import print_table
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import Loaded
 from oncofusion_client.home.notice import name_lines
-from oncofusion_client.work.leaks import (
+from oncofusion_client.local.leaks import (
     restating_markers,
     unflagged_limits,
     without_constant_markers,
 )
-from oncofusion_client.work.repeats import repeats_note, with_repeats_merged
+from oncofusion_client.local.repeats import repeats_note, with_repeats_merged
 
 
 def check_folder(folder: Path, all_names: bool, excluded: Set[str] = frozenset()) -> Loaded:
-    report = Report()
+    report = ReadingLog()
     try:
         loaded = Loaded(read_study_cohort(folder, excluded, report), "")
     finally:

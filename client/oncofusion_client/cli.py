@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.storage import output_folder, write_atomically
+from oncofusion.storage.files import output_folder, write_atomically
 from oncofusion.terminal import ModelFolder, Overwrite
 from oncofusion_client.site_cli import site
 

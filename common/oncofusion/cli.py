@@ -10,7 +10,7 @@ import typer
 
 from oncofusion import __version__
 from oncofusion.errors import OncoFusionError
-from oncofusion.scratch import tidy_on_signals
+from oncofusion.storage.scratch import tidy_on_signals
 from oncofusion.terminal import HealthPort
 
 

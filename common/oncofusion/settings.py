@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from oncofusion.errors import OncoFusionError
 
-_MOST_BYTES = 16 * 2**20
+_MAX_BYTES = 16 * 2**20
 
 
 class Settings(BaseModel):
@@ -23,8 +23,8 @@ SettingsT = TypeVar("SettingsT", bound=Settings)
 def read_settings(
     path: Path | None, kind: type[SettingsT], overrides: Mapping[str, object] = {}
 ) -> SettingsT:
-    if path and path.stat().st_size > _MOST_BYTES:
-        raise OncoFusionError(f"{path}: larger than the limit of {_MOST_BYTES >> 20} MB.")
+    if path and path.stat().st_size > _MAX_BYTES:
+        raise OncoFusionError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MB.")
     try:
         stated = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
         return kind.model_validate({**stated, **overrides})

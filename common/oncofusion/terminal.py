@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.scratch import remove_abandoned
+from oncofusion.storage.scratch import remove_abandoned
 
 Study = Annotated[str, typer.Argument(help="The study's name.")]
 ModelFolder = Annotated[Path, typer.Argument(help="The model folder of a finished study.")]

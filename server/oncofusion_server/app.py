@@ -6,10 +6,10 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from oncofusion_server.conductor import Conductor
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.status import summary
 from oncofusion_server.home.studies import Study
+from oncofusion_server.runner import StudyRunner
 
 
 def server_app(conduct: Callable[[Grid, Context], None]) -> ServerApp:
@@ -23,7 +23,7 @@ def _conduct_on_superlink(grid: Grid, context: Context) -> None:
     settings = context.run_config
     study = Study(CoordinatorHome(Path(str(settings["home"]))), str(settings["study"]))
     order = study.order()
-    Conductor(study, order).conduct(grid)
+    StudyRunner(study, order).conduct(grid)
     print(f"{study.name}: {summary(study)}")  # `flwr run --stream` shows this
 
 

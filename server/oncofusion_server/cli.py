@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.storage import output_folder
+from oncofusion.storage.files import output_folder
 from oncofusion.terminal import (
     HealthPort,
     Manifest,
@@ -179,7 +179,7 @@ def start(
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
-    from oncofusion.plan import read_plan
+    from oncofusion.study.plan import read_plan
 
     opened = _study(home, name)
     if model:
@@ -205,8 +205,8 @@ def budget(
     home: Home = HOME,
 ) -> None:
     """Show how a private plan would split each site's budget, and the noise that results."""
-    from oncofusion.plan import read_plan
-    from oncofusion_server.private.preview import print_budget
+    from oncofusion.study.plan import read_plan
+    from oncofusion_server.regimes.private.preview import print_budget
 
     settings = read_plan(plan)
     if settings.privacy is None:

@@ -10,17 +10,17 @@ from flwr.app import Message
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Reason, Refusal, Sums
-from oncofusion.messages.requests import Calibrate, Contrast, Request, Train
-from oncofusion.messages.wire import read_reply, seal, unwrap, wrap
+from oncofusion.protocol.replies import Reason, Refusal, Sums
+from oncofusion.protocol.requests import Calibrate, Contrast, Request, Train
+from oncofusion.protocol.wire import encode_request, read_reply, unwrap, wrap
 from oncofusion.record import Array, Floats, Record, from_bytes, to_bytes
 from oncofusion.security import secure_sum
-from oncofusion.spec import StudySpec
-from oncofusion.stored import Shelf
+from oncofusion.storage.records import CheckpointStore
+from oncofusion.study.spec import StudySpec
 
 ReplyT = TypeVar("ReplyT", bound=Record)
 log = logging.getLogger("oncofusion.coordinator")
-_MOST_MALFORMED = 3
+_MAX_MALFORMED = 3
 _SECONDS_BETWEEN_PROPOSALS = 1.0
 _SECONDS_A_MESSAGE_LIVES = 3e8  # a missing site is waited for
 
@@ -47,10 +47,10 @@ class Consortium:
         grid: Grid,
         spec: StudySpec,
         nodes: Mapping[str, int],
-        shelf: Shelf | None = None,
+        checkpoints: CheckpointStore | None = None,
         on_wait: Callable[[Collection[str]], None] = lambda sites: None,
     ) -> None:
-        self.spec, self.shelf = spec, shelf or Shelf()
+        self.spec, self.checkpoints = spec, checkpoints or CheckpointStore()
         self._grid, self._nodes, self._on_wait = grid, nodes, on_wait
 
     def ask(
@@ -61,10 +61,12 @@ class Consortium:
     ) -> dict[str, ReplyT]:
         """One exchange. Replies come back in the order of the sites' names."""
         step = next(iter(requests.values())).kind
-        if saved := self.shelf.get(step, _Replies):
+        if saved := self.checkpoints.get(step, _Replies):
             return {site: _open(content, kind) for site, content in saved.by_site.items()}
         replies = self._exchange(requests, kind, fits)
-        self.shelf.put(step, _Replies(by_site={site: to_bytes(replies[site]) for site in replies}))
+        self.checkpoints.put(
+            step, _Replies(by_site={site: to_bytes(replies[site]) for site in replies})
+        )
         return replies
 
     def add(
@@ -72,7 +74,7 @@ class Consortium:
     ) -> tuple[dict[str, Array], dict[str, list[Array]]]:
         """The secure sum of each vector that `sizes` names, and the sites' trees."""
         step = next(iter(requests.values())).kind
-        if saved := self.shelf.get(step, _Totals):
+        if saved := self.checkpoints.get(step, _Totals):
             return saved.by_name, {}
 
         def fits(site: str, reply: Sums) -> bool:
@@ -81,7 +83,7 @@ class Consortium:
         replies = self._exchange(requests, Sums, fits).values()
         totals = totals_of([reply.vectors for reply in replies], sizes)
         if step != "train":  # training keeps its own checkpoint
-            self.shelf.put(step, _Totals(by_name=totals))
+            self.checkpoints.put(step, _Totals(by_name=totals))
         return totals, {
             name: [reply.trees[name] for reply in replies if name in reply.trees] for name in sizes
         }
@@ -116,14 +118,14 @@ class Consortium:
                 if not isinstance(reply, Refusal):
                     log.warning("Site %r sent a malformed reply, which was refused.", site)
                     malformed[site] += 1
-                    if malformed[site] == _MOST_MALFORMED:
+                    if malformed[site] == _MAX_MALFORMED:
                         raise OncoFusionError(f"Site {site!r} keeps sending malformed replies.")
                 elif reply.reason is not Reason.WAITING:
                     raise SiteRefusedError(site, reply.reason)
         return dict(sorted(replies.items()))
 
     def _send(self, site: str, request: Request) -> str:
-        content = wrap(seal(self.spec, request))
+        content = wrap(encode_request(self.spec, request))
         message = Message(content, self._nodes[site], "query", ttl=_SECONDS_A_MESSAGE_LIVES)
         [message_id] = self._grid.push_messages([message])
         return message_id

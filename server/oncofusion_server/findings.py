@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from oncofusion.errors import some
 from oncofusion.record import Record
 
-_MOST_MARKERS = 100
+_MAX_MARKERS = 100
 _MESSAGES = {
     "noised": (
         "Every count and figure comes from noised tables, and the intervals include that noise. "
@@ -174,7 +174,7 @@ class Findings:
             Finding(
                 kind=kind,
                 message=_MESSAGES[kind].format(modality=subject, markers=some(sorted(markers), 8)),
-                markers=sorted(markers)[:_MOST_MARKERS],
+                markers=sorted(markers)[:_MAX_MARKERS],
                 sites=sorted(sites),
             )
             for (kind, subject), (markers, sites) in sorted(

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 from itertools import pairwise
 
-from oncofusion.locks import Flag
 from oncofusion.security.audit import BrokenLogError
+from oncofusion.storage.locks import Flag
 from oncofusion_server.home.studies import Order, Status, Study, cannot_write
 from oncofusion_server.network.backoff import Backoff
 

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from oncofusion.messages.replies import Census
-from oncofusion.plan import Plan
+from oncofusion.protocol.replies import CohortCounts
 from oncofusion.record import Record
 from oncofusion.stats.calibration import Calibration
 from oncofusion.stats.estimates import Estimate
 from oncofusion.stats.meta import MetaEstimate
+from oncofusion.study.plan import Plan
 from oncofusion_server.findings import Finding
 
 FORMAT_VERSION = 1
@@ -34,7 +34,7 @@ METRICS = {
 }
 
 
-class Curve(Record):
+class RocCurve(Record):
     false_positive_rate: list[float]
     sensitivity: list[float]
 
@@ -90,7 +90,7 @@ class Validation(Record):
     sites: dict[str, dict[str, Estimate | None]]
     patients: dict[str, int]  # behind each pooled proportion
     omitted: dict[str, list[str]]  # the sites that a pooled proportion lacks
-    roc: Curve | None
+    roc: RocCurve | None
     curves: Curves | None = None
     versus: Versus | None = None
     confusion: dict[str, dict[str, int]] = {}  # the likeliest origin, by true type
@@ -122,7 +122,7 @@ class Results(Record):
     library_versions: dict[str, str]
     synthetic: bool
     plan: Plan
-    sites: dict[str, Census]
+    sites: dict[str, CohortCounts]
     coverage: dict[str, dict[str, Coverage]] = {}  # by site, then by modality
     confounding: dict[str, float]  # the AUROC of site, batch, age or sex alone
     models: dict[str, ModelResults]

@@ -9,24 +9,24 @@ from typing import Protocol
 
 from oncofusion import __version__
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.recipe import Recipe
-from oncofusion.folds import FINAL
 from oncofusion.models import GROW_TREES, SUM_BY_CLASS
 from oncofusion.models.folder import Card, ReleasedModel, save_model
 from oncofusion.models.predictor import Predictor
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.privacy.budget import spent_epsilon
-from oncofusion.provenance import TrainedOn
-from oncofusion.spec import StudySpec
 from oncofusion.stats.calibration import calibrate_on_grid
 from oncofusion.stats.roc import area_under_roc
+from oncofusion.study.folds import FINAL
+from oncofusion.study.plan import Plan
+from oncofusion.study.provenance import TrainedOn
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import DOUBTS, Findings
 from oncofusion_server.home.studies import APPROVAL
-from oncofusion_server.private.agree import agree_privately
-from oncofusion_server.private.calibrate import private_scores
-from oncofusion_server.private.evaluate import evaluate_privately
 from oncofusion_server.pseudonyms import under_pseudonyms
+from oncofusion_server.regimes.private.agree import agree_privately
+from oncofusion_server.regimes.private.calibrate import private_scores
+from oncofusion_server.regimes.private.evaluate import evaluate_privately
 from oncofusion_server.report.text import headline, in_screening
 from oncofusion_server.results import ModelResults, Results
 from oncofusion_server.stages.agree import Agreement, adopt, agree_recipes
@@ -89,7 +89,7 @@ def run_study(
         },
         synthetic=synthetic,
         plan=plan,
-        sites=agreed.censuses,
+        sites=agreed.counts_by_site,
         coverage=agreed.coverage,
         confounding=agreed.confounding,
         models=models,
@@ -158,7 +158,7 @@ def _validate(
         require_same_scales(site, description, given.recipe)
     trainings = consortium.spec.trainings
     predictors = {name: given.predictors[item.model] for name, item in trainings.items()}
-    external = evaluate(consortium, predictors, agreed.censuses).external
+    external = evaluate(consortium, predictors, agreed.counts_by_site).external
     return {
         name: ModelResults(**dict(own), external=None, trainings=[])
         for name, own in external.items()
@@ -184,7 +184,7 @@ def _train_and_evaluate(
     evaluated = (
         evaluate_privately(consortium, predictors, scores)
         if plan.privacy
-        else evaluate(consortium, predictors, agreed.censuses)
+        else evaluate(consortium, predictors, agreed.counts_by_site)
     )
     models, released = {}, {}
     for model in spec.models:
@@ -229,13 +229,13 @@ def _note_doubts(
             findings.add(
                 "confounding", f"{name.capitalize()} alone has an AUROC of about {area:.2f}"
             )
-    for site, census in agreed.censuses.items():
-        if not (census.cancers and census.controls):
+    for site, cohort_counts in agreed.counts_by_site.items():
+        if not (cohort_counts.cancers and cohort_counts.controls):
             findings.add("one_class_site", sites=[site])
             findings.add(
                 "one_class_trees", markers=set(plan.models) & set(GROW_TREES), sites=[site]
             )
-        if None in census.classes:
+        if None in cohort_counts.classes:
             by_class = set(plan.models) & set(SUM_BY_CLASS)
             findings.add("withheld_untrained", markers=by_class, sites=[site])
     for model in (models[name] for name in plan.models[:1] if name in models):

@@ -14,8 +14,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.model_selection import StratifiedKFold
 
-from oncofusion.models.programs.dependence import log_joint, mdl_cuts
-from oncofusion.plan import Methods
+from oncofusion.models.sums.dependence import log_joint, mdl_cuts
+from oncofusion.study.plan import Methods
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_sim.simulate import site_folders
 

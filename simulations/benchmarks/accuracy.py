@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from oncofusion.plan import read_plan
+from oncofusion.study.plan import read_plan
 from oncofusion_sim.simulate import simulate, site_folders
 
 

@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import save_file
 
 from loopback import LoopbackConsortium, wait_until
-from oncofusion.plan import Plan
+from oncofusion.study.plan import Plan
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
 from proxy import proxy_to

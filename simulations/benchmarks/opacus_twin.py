@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from oncofusion.features.recipe import Inputs, ModalityRecipe, Recipe, Scaling
 from oncofusion.models.build import build_model
 from oncofusion.models.protocol import TrainingRows
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Inputs, ModalityRecipe, Recipe, Scaling
+from oncofusion.study.plan import Plan
 
 
 class Twin(nn.Module):

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from accuracy import held_out_predictions
-from oncofusion.plan import Plan
+from oncofusion.study.plan import Plan
 from oncofusion_sim.simulate import simulate, site_folders
 
 if __name__ == "__main__":

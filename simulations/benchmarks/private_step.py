@@ -15,9 +15,9 @@ from opacus.grad_sample import GradSampleModuleFastGradientClipping
 from opacus.optimizers import DPOptimizer, DPOptimizerFastGradientClipping
 from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClipping
 
-from oncofusion.plan import Plan
 from oncofusion.privacy.accounting import Charge
-from oncofusion_client.release.noise import Curator, secret_generator
+from oncofusion.study.plan import Plan
+from oncofusion_client.release.private.noise import Curator, secret_generator
 from opacus_twin import Twin, arguments, random_problem
 
 BATCH = 64

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import torch
 
-from oncofusion.messages.requests import Prepare
 from oncofusion.models.build import build_model
-from oncofusion.plan import Plan
-from oncofusion.spec import StudySpec
+from oncofusion.protocol.requests import Prepare
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.local.cores import core_count, core_pool
 from oncofusion_client.release.summaries import GroupSummaries
-from oncofusion_client.work.cores import core_count, core_pool
 from oncofusion_sim.forking import worker_context
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium

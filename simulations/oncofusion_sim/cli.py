@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.storage import output_folder
+from oncofusion.storage.files import output_folder
 from oncofusion.terminal import Manifest, ModelFolder, Overwrite, Preset, WithTrainingSites
 
 commands = typer.Typer()
@@ -28,7 +28,7 @@ def simulate(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a whole study on this machine."""
-    from oncofusion.plan import read_plan
+    from oncofusion.study.plan import read_plan
     from oncofusion_sim.forking import worker_context
 
     settings = read_plan(plan, seed, preset)

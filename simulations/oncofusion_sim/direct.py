@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oncofusion.features.recipe import Inputs
 from oncofusion.models.protocol import Memory, Model, TrainingRows
+from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array
 
 

@@ -10,20 +10,20 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from oncofusion.features.contrast import ClassSums
-from oncofusion.features.measurements import Measurements
-from oncofusion.folds import FINAL
-from oncofusion.messages.requests import Contrast, Prepare
 from oncofusion.models.build import build_model
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.class_sums import ClassSums
+from oncofusion.preprocessing.measurements import Measurements
+from oncofusion.protocol.requests import Contrast, Prepare
 from oncofusion.record import Array
-from oncofusion.spec import StudySpec
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.distribution import Distribution
+from oncofusion.study.folds import FINAL
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import uncensored
+from oncofusion_client.local.cores import core_pool
 from oncofusion_client.release.summaries import GroupSummaries
-from oncofusion_client.work.cores import core_pool
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.agree import draft_of, evidence_of, recipe_of
 from oncofusion_sim.direct import out_of_fold, train_directly

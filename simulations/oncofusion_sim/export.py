@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from oncofusion.record import Array
-from oncofusion.storage import write_table
+from oncofusion.storage.files import write_table
 from oncofusion_client.data.cohort import Cohort
 
 _SIGNS = ("", ">", "<")  # by censoring

@@ -14,7 +14,7 @@ from flwr.supercore.run import Run
 from flwr.supercore.task_identity import TaskIdentity
 
 RUN_ID = 1
-Courier = Callable[[bytes], Future[bytes]]  # takes a message to a node, and brings the reply
+Carrier = Callable[[bytes], Future[bytes]]  # takes a message to a node, and brings the reply
 
 
 def empty_context(node_id: int = SUPERLINK_NODE_ID) -> Context:
@@ -22,7 +22,7 @@ def empty_context(node_id: int = SUPERLINK_NODE_ID) -> Context:
 
 
 class InProcessGrid(Grid):
-    def __init__(self, couriers: Mapping[int, Courier]) -> None:
+    def __init__(self, couriers: Mapping[int, Carrier]) -> None:
         set_identity(RUN_ID, SUPERLINK_NODE_ID)
         self._couriers = couriers
         self._run = Run.create_empty(RUN_ID)

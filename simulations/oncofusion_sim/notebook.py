@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.plan import Plan
 from oncofusion.settings import read_settings
-from oncofusion.storage import output_folder
+from oncofusion.storage.files import output_folder
+from oncofusion.study.plan import Plan
 from oncofusion_client.use.sources import scratch_folder, write_frames
 from oncofusion_client.use.trained import TrainedModel
 from oncofusion_server.results import Results

@@ -8,15 +8,15 @@ from flwr.app import Context
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.folds import make_folds
 from oncofusion.models.folder import ReleasedModel
-from oncofusion.plan import Plan
-from oncofusion.provenance import GivenModel
-from oncofusion.spec import MOST_SITES, StudySpec
+from oncofusion.study.folds import make_folds
+from oncofusion.study.plan import Plan
+from oncofusion.study.provenance import GivenModel
+from oncofusion.study.spec import MAX_SITES, StudySpec
 from oncofusion_server.app import server_app
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.study import Outcome, Watcher, run_study
-from oncofusion_sim.grid import Courier, InProcessGrid, empty_context
+from oncofusion_sim.grid import Carrier, InProcessGrid, empty_context
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
 from oncofusion_sim.workers import hosted_sites
 
@@ -34,8 +34,8 @@ def site_folders(folder: Path) -> dict[str, Path]:
         for path in sorted(folder.iterdir())
         if path.is_dir() and not path.name.startswith((".", "__MACOSX"))
     }
-    if not 0 < len(sites) <= MOST_SITES:
-        raise OncoFusionError(f"{folder}: {len(sites)} site folders, but 1 to {MOST_SITES} fit.")
+    if not 0 < len(sites) <= MAX_SITES:
+        raise OncoFusionError(f"{folder}: {len(sites)} site folders, but 1 to {MAX_SITES} fit.")
     return sites
 
 
@@ -44,7 +44,7 @@ def simulate(
     plan: Plan,
     out: Path,
     watch: Watcher = lambda stage, done=0, rounds=0: None,
-    tap: Callable[[str, Courier], Courier] = lambda site, courier: courier,
+    tap: Callable[[str, Carrier], Carrier] = lambda site, courier: courier,
     given: ReleasedModel | None = None,
 ) -> Outcome:
     """Each site's private files go to `out/sites`. `tap` can observe a site's wire."""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from oncofusion.security.audit import AuditLog
 from oncofusion.security.identity import Identity
-from oncofusion.spec import StudySpec
-from oncofusion.stored import Shelf
+from oncofusion.storage.records import CheckpointStore
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.release.ledger import Ledger
 
@@ -45,8 +45,8 @@ class SimulatedSite:
     def undisturbed(self) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def shelf(self, study: str) -> Shelf:
-        return Shelf()
+    def checkpoints(self, study: str) -> CheckpointStore:
+        return CheckpointStore()
 
     def output_folder(self, study: str) -> Path:
         return self._private

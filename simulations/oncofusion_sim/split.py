@@ -10,15 +10,15 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.record import Array
 from oncofusion.seeds import stream
-from oncofusion.spec import MOST_SITES
+from oncofusion.study.spec import MAX_SITES
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.table import column_key
-from oncofusion_client.work.repeats import with_repeats_merged
+from oncofusion_client.local.repeats import with_repeats_merged
 from oncofusion_sim.export import sample_columns, write_site
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
 
-_LEAST_PATIENTS = 20
+_MIN_PATIENTS = 20
 _DIRICHLET_TRIES = 200
 
 
@@ -55,9 +55,9 @@ def _by_column(cohort: Cohort, column: str) -> Array:
         raise OncoFusionError(
             f"{column!r} names no site for {some(cohort.sample_ids[site_of == ''])}."
         )
-    if len(folders) > MOST_SITES or len(set(folders.values())) < len(folders):
+    if len(folders) > MAX_SITES or len(set(folders.values())) < len(folders):
         raise OncoFusionError(
-            f"{column!r} has over {MOST_SITES} levels, or two that give one folder name."
+            f"{column!r} has over {MAX_SITES} levels, or two that give one folder name."
         )
     homes = Counter(patient for patient, _ in set(zip(cohort.patient_ids, site_of, strict=True)))
     if torn := sorted(patient for patient, count in homes.items() if count > 1):
@@ -67,9 +67,9 @@ def _by_column(cohort: Cohort, column: str) -> Array:
 
 def _at_random(cohort: Cohort, sites: int, skew: float | None, rng: np.random.Generator) -> Array:
     _, first, patient = np.unique(cohort.patient_ids, return_index=True, return_inverse=True)
-    if len(first) < sites * _LEAST_PATIENTS:
+    if len(first) < sites * _MIN_PATIENTS:
         raise OncoFusionError(
-            f"{len(first)} patients are too few for {sites} sites of {_LEAST_PATIENTS} or more."
+            f"{len(first)} patients are too few for {sites} sites of {_MIN_PATIENTS} or more."
         )
     diagnosis = np.unique(cohort.cancer_type[first], return_inverse=True)[1] + cohort.cancer[first]
     if skew is None:
@@ -87,9 +87,9 @@ def _dirichlet(diagnosis: Array, sites: int, skew: float, rng: np.random.Generat
         for level in np.unique(diagnosis):
             rows = diagnosis == level
             dealt[rows] = rng.choice(sites, rows.sum(), p=rng.dirichlet(np.full(sites, skew)))
-        if np.bincount(dealt, minlength=sites).min() >= _LEAST_PATIENTS:
+        if np.bincount(dealt, minlength=sites).min() >= _MIN_PATIENTS:
             return dealt
     raise OncoFusionError(
-        f"--dirichlet {skew} keeps leaving a site with fewer than {_LEAST_PATIENTS} patients. "
+        f"--dirichlet {skew} keeps leaving a site with fewer than {_MIN_PATIENTS} patients. "
         "Raise it, or ask for fewer sites."
     )

@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from oncofusion.record import Array
 from oncofusion.seeds import stream
-from oncofusion.storage import write_table
+from oncofusion.storage.files import write_table
 
 SYNTHETIC_MARK = "SYNTHETIC.txt"
 

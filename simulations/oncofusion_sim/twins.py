@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from oncofusion.features.recipe import Recipe
-from oncofusion.folds import FINAL
-from oncofusion.messages.requests import Prepare
 from oncofusion.models.build import build_model
-from oncofusion.plan import Plan
-from oncofusion.spec import StudySpec
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.protocol.requests import Prepare
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.distribution import Distribution
+from oncofusion.study.folds import FINAL
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.local.cores import core_count, core_pool, use_one_core
+from oncofusion_client.local.local_study import LocalStudy
 from oncofusion_client.release.summaries import GroupSummaries
-from oncofusion_client.work.cores import core_count, core_pool, use_one_core
-from oncofusion_client.work.local_study import LocalStudy
 from oncofusion_server.results import Results, Twins
 from oncofusion_sim.direct import out_of_fold, pooled_rows, train_directly
 from oncofusion_sim.forking import worker_context

@@ -21,10 +21,10 @@ from flwr.clientapp import ClientApp
 
 from oncofusion_client.app import client_app
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.local.cores import core_count, core_pool
 from oncofusion_client.release.gate import Gate
-from oncofusion_client.work.cores import core_count, core_pool
 from oncofusion_sim.forking import worker_context
-from oncofusion_sim.grid import Courier, deliver
+from oncofusion_sim.grid import Carrier, deliver
 from oncofusion_sim.site import SimulatedSite
 
 _WORKERS_PER_CORE = 3  # the system then evens out sites of unequal size
@@ -34,7 +34,7 @@ _apps: dict[str, ClientApp] = {}  # in a worker, the sites that it hosts
 @dataclass(frozen=True)
 class Hosted:
     public_key: str
-    courier: Courier
+    courier: Carrier
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from deployment.federation import Federation
 from deployment.support import MARKER, PLAN
 from helpers import run
 from loopback import LoopbackConsortium
-from oncofusion.plan import read_plan
+from oncofusion.study.plan import read_plan
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from hospitals import CORES, make_homes, propose
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.wire import read_envelope
+from oncofusion.protocol.wire import read_envelope
 from oncofusion.security.enrolment import Address, SiteCard
 from oncofusion_client import cli as client_cli
 from oncofusion_client.app import client_app
@@ -21,9 +21,9 @@ from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.release.gate import Gate
 from oncofusion_server import cli as server_cli
 from oncofusion_server.app import superlink_app
-from oncofusion_server.conductor import Conductor
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.studies import Study
+from oncofusion_server.runner import StudyRunner
 from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
 
 SECONDS_UNTIL_STUCK = 120
@@ -85,7 +85,7 @@ class Federation:
             if stock:
                 superlink_app(grid, Context(1, 1, {}, RecordDict(), settings))
             else:
-                Conductor(study, study.order()).conduct(grid, self.nodes)
+                StudyRunner(study, study.order()).conduct(grid, self.nodes)
 
         thread = threading.Thread(target=conduct, daemon=True)
         thread.start()

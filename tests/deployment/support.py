@@ -1,6 +1,6 @@
 """Plans, and a marker to plant in a site's data."""
 
-from oncofusion.plan import Plan
+from oncofusion.study.plan import Plan
 
 MARKER = "zqmarkerqz"
 PLAN = "training = {rounds = 12, local_steps = 4, members = 3, learning_rate = 0.02}\n"

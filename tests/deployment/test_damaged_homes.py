@@ -9,10 +9,10 @@ from deployment.support import BRIEF, BRIEF_PRIVATE
 from disks import make_read_only, small_disk
 from hospitals import ask, propose
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Reason
-from oncofusion.messages.requests import Describe, Propose
-from oncofusion.messages.wire import read_reply, seal
 from oncofusion.privacy.accounting import epsilon_of
+from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.requests import Describe, Propose
+from oncofusion.protocol.wire import encode_request, read_reply
 from oncofusion_client.home.home import SiteHome
 
 
@@ -133,7 +133,7 @@ def test_nothing_leaves_past_a_broken_log_and_no_charge_is_forgotten(federation,
     home = federation.homes["a"]
     spec = federation.start(BRIEF_PRIVATE).order().spec
     keys = {site: propose(own, spec).mask_key for site, own in federation.homes.items()}
-    request = seal(spec, Describe(mask_keys=keys))
+    request = encode_request(spec, Describe(mask_keys=keys))
     reply = federation.answer("a", request)
     before = spent(federation)
 

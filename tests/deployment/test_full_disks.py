@@ -14,9 +14,9 @@ from deployment.federation import Federation, has_results, results_of
 from deployment.support import BRIEF, BRIEF_PRIVATE, PLAN
 from disks import fill, leftovers, make_room, small_disk
 from loopback import LoopbackConsortium, wait_until
-from oncofusion.messages.replies import Reason
-from oncofusion.messages.wire import read_reply
 from oncofusion.privacy.accounting import epsilon_of
+from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.wire import read_reply
 from oncofusion_client.home.home import SiteHome
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.status import summary

@@ -6,13 +6,13 @@ import pytest
 from helpers import quick_plan
 from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Reason
-from oncofusion.messages.requests import Describe, Propose, Train
-from oncofusion.messages.wire import read_envelope, read_reply, seal
+from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.requests import Describe, Propose, Train
+from oncofusion.protocol.wire import encode_request, read_envelope, read_reply
 from oncofusion.record import to_bytes
 from oncofusion.security.identity import Identity, fingerprint
 from oncofusion.security.secure_sum import new_secret, signed_key
-from oncofusion.spec import StudySpec
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.home import operator
 from oncofusion_client.home.live_data import LiveData
 
@@ -86,8 +86,15 @@ def test_each_step_is_answered_once_and_bad_requests_do_no_harm(homes, spec):
         reply, request = answer(home, content), read_envelope(content).request
         if request.kind == "propose":
             return reply
-        attempts = [*earlier, content[:-5], seal(fewer, Propose(spec=fewer)), seal(fewer, request)]
-        attempts.append(seal(spec, Describe(mask_keys={name: keys[name] for name in "ab"})))
+        attempts = [
+            *earlier,
+            content[:-5],
+            encode_request(fewer, Propose(spec=fewer)),
+            encode_request(fewer, request),
+        ]
+        attempts.append(
+            encode_request(spec, Describe(mask_keys={name: keys[name] for name in "ab"}))
+        )
         if isinstance(request, Train):
             for change, index in ((1, request.round), (np.nan, request.round + 1), (0, 4)):
                 moved = {name: vector + change for name, vector in request.broadcasts.items()}

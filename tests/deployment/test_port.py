@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from loopback import LoopbackConsortium, wait_until
-from oncofusion.messages.wire import PROTOCOL_HEADER
+from oncofusion.protocol.wire import PROTOCOL_HEADER
 from oncofusion.security.enrolment import Address
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.network.fleet import Fleet, LinkError

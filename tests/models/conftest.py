@@ -4,14 +4,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from oncofusion.folds import FINAL
-from oncofusion.messages.requests import Prepare
 from oncofusion.models.build import build_model
-from oncofusion.plan import Plan
-from oncofusion.spec import StudySpec
+from oncofusion.protocol.requests import Prepare
+from oncofusion.study.folds import FINAL
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.local.cores import core_pool
 from oncofusion_client.release.summaries import GroupSummaries
-from oncofusion_client.work.cores import core_pool
 from oncofusion_sim.direct import pooled_rows, train_directly
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium

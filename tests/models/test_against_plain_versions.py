@@ -19,9 +19,9 @@ import oncofusion
 from a1de_leak import figures
 from helpers import real_data
 from methods import run_case
-from oncofusion.features.names import Panel
-from oncofusion.models.programs import sums
-from oncofusion.plan import PRESETS
+from oncofusion.models.sums import statistics
+from oncofusion.preprocessing.names import Panel
+from oncofusion.study.plan import PRESETS
 from oncofusion_sim.direct import pooled_rows
 
 pytestmark = pytest.mark.xdist_group("models")
@@ -193,16 +193,18 @@ def test_the_second_stage_of_cdai_finds_origins(federation):
     ].mean() > 0.5  # a third by chance
 
 
-@pytest.mark.parametrize("statistic", [sums.histograms, sums.joint_counts])
+@pytest.mark.parametrize("statistic", [statistics.histograms, statistics.joint_counts])
 def test_a_lone_patient_in_a_cell_does_not_show(statistic):
     def counts(last):
         cells = np.array([[0, 0]] * 20 + [[1, 1]] * 9 + [[4, 4]] * 7 + [last], float)
-        rows = sums.Rows(cells[None], np.zeros(37, int), 2, np.ones((1, 37), bool), 5)
-        if statistic is sums.histograms:
+        rows = statistics.Rows(cells[None], np.zeros(37, int), 2, np.ones((1, 37), bool), 5)
+        if statistic is statistics.histograms:
             return statistic(rows, np.arange(5) + 0.5, np.zeros(1))
         return statistic(rows, np.array([6, 2]))
 
-    assert counts([2, 3]).sum() == pytest.approx(37 * (2 if statistic is sums.histograms else 1))
+    assert counts([2, 3]).sum() == pytest.approx(
+        37 * (2 if statistic is statistics.histograms else 1)
+    )
     np.testing.assert_allclose(counts([2, 3]), counts([3, 2]))
 
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models import model_names
 from oncofusion.models.build import build_model
 from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
-from oncofusion.plan import ABLATIONS
+from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.study.plan import ABLATIONS
 from oncofusion_client.data.folder import read_cohort
 
 pytestmark = pytest.mark.xdist_group("models")

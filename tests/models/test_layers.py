@@ -6,7 +6,7 @@ import torch
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.layers import Dense, Layers, buffer_size
-from oncofusion.models.training.private import clipped
+from oncofusion.models.neural.private import clipped
 
 SHAPES = {"in": Dense(4, 4), "again": Dense(4, 4), "narrow": Dense(1, 4), "out": Dense(4, 1)}
 SAMPLES = 12

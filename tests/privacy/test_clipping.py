@@ -11,8 +11,8 @@ from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
 
 from oncofusion.models.layers import Use
-from oncofusion.models.training.private import clipped
-from oncofusion.plan import Plan
+from oncofusion.models.neural.private import clipped
+from oncofusion.study.plan import Plan
 from opacus_twin import Twin, arguments, random_problem
 
 

@@ -8,13 +8,13 @@ import pytest
 
 from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Reason
-from oncofusion.messages.requests import Describe
-from oncofusion.messages.wire import read_reply
-from oncofusion.plan import Plan
 from oncofusion.privacy.accounting import epsilon_of
+from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.requests import Describe
+from oncofusion.protocol.wire import read_reply
 from oncofusion.security.audit import AuditLog
-from oncofusion.spec import StudySpec
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.home import operator
 from oncofusion_client.home.allowance import rebuild_ledger
 from oncofusion_client.home.home import SiteHome

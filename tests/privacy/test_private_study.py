@@ -4,9 +4,9 @@ from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
 from helpers import command, predictions, real_data, results_of, run
-from oncofusion.plan import Plan, Privacy
 from oncofusion.stats.distribution import Distribution
-from oncofusion_server.private.evaluate import Noised, figures, score_grid
+from oncofusion.study.plan import Plan, Privacy
+from oncofusion_server.regimes.private.evaluate import Noised, figures, score_grid
 
 
 def test_a_private_study_from_the_command_line(tmp_path):

@@ -9,19 +9,19 @@ import pytest
 from scipy.stats import beta, kstest
 
 from hospitals import CORES
-from oncofusion.messages import replies, requests
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
-from oncofusion.plan import Plan
 from oncofusion.privacy.budget import site_budget
-from oncofusion.spec import StudySpec
+from oncofusion.protocol import replies, requests
 from oncofusion.stats.calibration import Calibration
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.local.patients import PatientSplit
 from oncofusion_client.release import summaries as regimes
-from oncofusion_client.release.noise import Curator
+from oncofusion_client.release.private.noise import Curator
 from oncofusion_client.release.refusal import RefusedError
 from oncofusion_client.release.summaries import NoisedSummaries
-from oncofusion_client.work.patients import Dealt
 from opacus_twin import random_problem
 
 PRIVACY = {"sample_rate": 1.0, "cancer_types": ["Lung", "Liver"], "stages": ["I", "II"]}
@@ -74,7 +74,7 @@ def test_one_patient_moves_no_release_beyond_its_sensitivity(
     consortium, baseline, seen, monkeypatch
 ):
     cohort = read_study_cohort(consortium / "synthetic-c")
-    repeats = Dealt(cohort, SPEC, "a").weight < 1
+    repeats = PatientSplit(cohort, SPEC, "a").weight < 1
     # Couple the two runs: no masks, and always a patient's first sample.
     monkeypatch.setattr(regimes, "secret_generator", FixedDraws)
     every_reply(cohort, baseline.model)

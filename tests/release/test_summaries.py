@@ -9,27 +9,27 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from helpers import quick_plan
-from oncofusion.features.contrast import ClassSums
-from oncofusion.features.measurements import Assay, Measurements
-from oncofusion.messages.replies import Census, Placement, Placements
-from oncofusion.messages.requests import Draft
+from oncofusion.disclosure.checks import group_sizes
+from oncofusion.disclosure.partition import named_levels, partition
+from oncofusion.disclosure.scores import Company, class_counts, stand_ins
 from oncofusion.models.predictor import Predictions
-from oncofusion.models.programs.program import _trained_on
-from oncofusion.plan import Plan
-from oncofusion.spec import StudySpec
+from oncofusion.models.sums.fitted import _trained_on
+from oncofusion.preprocessing.class_sums import ClassSums
+from oncofusion.preprocessing.measurements import Assay, Measurements
+from oncofusion.protocol.replies import CohortCounts, Placement, Placements
+from oncofusion.protocol.requests import Draft
 from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import area_under_roc
 from oncofusion.stats.score_grid import bin_of, distribution_of
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
-from oncofusion_client.release.checks import group_sizes
-from oncofusion_client.release.contrast import contrast
-from oncofusion_client.release.describe import sketch
-from oncofusion_client.release.groups import named_levels, partition
-from oncofusion_client.release.score_counts import Company, class_counts, stand_ins
-from oncofusion_client.release.scores import _tallies, _tally
-from oncofusion_client.work.leaks import unflagged_limits
-from oncofusion_client.work.patients import Patients
+from oncofusion_client.local.leaks import unflagged_limits
+from oncofusion_client.local.patients import PatientGroups
+from oncofusion_client.release.exact.class_sums import contrast
+from oncofusion_client.release.exact.describe import sketch
+from oncofusion_client.release.exact.scores import _tallies, _tally
 
 K = 5
 cells = st.lists(
@@ -100,7 +100,7 @@ def test_a_sketch_hides_the_extremes(count, seed):
 def test_the_last_check_finds_small_groups_anywhere():
     small = Placement(cancers=None, controls=Tally.of(np.ones(4), np.arange(4)))
     assert min(group_sizes(Placements(models={"any": small}))) == 4
-    assert min(group_sizes(Census(cancers=12, controls=9, levels={"type": {"A": 10}}))) == 2
+    assert min(group_sizes(CohortCounts(cancers=12, controls=9, levels={"type": {"A": 10}}))) == 2
 
 
 @pytest.mark.parametrize("beyond", [1, 2, 3, 4, 11])
@@ -126,7 +126,7 @@ def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, conso
     plan = quick_plan(features={"max_selected": 1})
     spec = StudySpec(id="s", plan=plan, sites={"a": "", "b": ""})
     patients, scaling = (
-        Patients(cohort, spec, "a"),
+        PatientGroups(cohort, spec, "a"),
         baseline.model.recipe.modalities["protein"].scaling,
     )
     values = cohort.measurements.assays["protein"].values
@@ -156,7 +156,7 @@ def test_no_released_group_or_difference_of_two_is_small(count, seed):
         ids, ids, np.arange(count), cancer, types, stages, {"ward": levels("", "x", "y")}, measured
     )
     subgroups = ["sex", "age", "ward"]
-    patients = Patients(
+    patients = PatientGroups(
         cohort,
         StudySpec(id="s", plan=quick_plan(evaluation={"subgroups": subgroups}), sites={"a": ""}),
         "a",
@@ -218,7 +218,7 @@ def test_no_member_leaves_out_only_a_few_patients(count, validation):
     measured = Measurements({}, blank, np.zeros(count))
     cohort = Cohort(ids, ids, np.arange(count), cancer, blank, blank, {}, measured)
     spec = StudySpec(id="s", plan=Plan(validation=validation), sites={"a": "", "b": ""})
-    patients = Patients(cohort, spec, "b")
-    for part in np.unique(patients.part):
-        sizes = np.unique(patients.inner_fold[patients.part == part], return_counts=True)[1]
+    patients = PatientGroups(cohort, spec, "b")
+    for part in np.unique(patients.cv_fold):
+        sizes = np.unique(patients.inner_fold[patients.cv_fold == part], return_counts=True)[1]
         assert sizes.min() >= K or len(sizes) == 1

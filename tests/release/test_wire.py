@@ -9,7 +9,7 @@ from flwr.common.serde import message_from_proto
 from flwr.proto.message_pb2 import Message
 
 from helpers import predictions
-from oncofusion.messages.wire import read_reply, unwrap
+from oncofusion.protocol.wire import read_reply, unwrap
 
 
 def replies(baseline, site):

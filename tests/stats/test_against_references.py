@@ -7,13 +7,13 @@ from scipy.stats import binomtest, expon, norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from oncofusion.disclosure.scores import Company, class_counts
 from oncofusion.stats.calibration import calibrate, calibrate_on_grid, threshold_for
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Figure, Tally
 from oncofusion.stats.meta import paired_differences, random_effects
 from oncofusion.stats.roc import average_precision, exact_auroc
 from oncofusion.stats.score_grid import counts_of, distribution_of
-from oncofusion_client.release.score_counts import Company, class_counts
 
 tied_scores = st.lists(st.integers(-5, 5), min_size=2, max_size=40).map(np.array)
 

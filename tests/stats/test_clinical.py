@@ -38,7 +38,10 @@ def rates(cancer, calls):
 def test_values_match_the_references():
     cancer, logits = draw(np.random.default_rng(0), 500)
     logits = 1.3 * logits + np.float32(0.4)
-    risks, found = expit(logits.astype(float)), clinical.Reliability(*classes(cancer, logits), 1000)
+    risks, found = (
+        expit(logits.astype(float)),
+        clinical.CalibrationCurve(*classes(cancer, logits), 1000),
+    )
     free = sm.Logit(cancer, sm.add_constant(logits)).fit(disp=0)
     fixed = sm.GLM(cancer, np.ones(1000), sm.families.Binomial(), offset=logits).fit()
     for effect, fit in ((found.slope(), free), (found.intercept(), fixed)):
@@ -91,7 +94,7 @@ def estimates(rng, size):
     cancer, logits = draw(rng, size)
     patient, tallies = np.arange(2 * size), rates(cancer, logits > GAP * (ndtri(0.9) - GAP / 2))
     sensitivity, specificity = (part.figure().wilson_interval() for part in tallies)
-    reliability = clinical.Reliability(*classes(cancer, logits), 2 * size)
+    reliability = clinical.CalibrationCurve(*classes(cancer, logits), 2 * size)
     ppv, npv = clinical.predictive_values(sensitivity, specificity, 0.05)
     found = {
         "auroc": exact_auroc(logits, cancer, patient).logit_interval(),

@@ -14,13 +14,13 @@ from disks import fill, leftovers, small_disk
 from helpers import ONCOFUSION, QUICK_PLAN
 from loopback import wait_until
 from oncofusion.errors import OncoFusionError
-from oncofusion.storage import output_folder, write_atomically
+from oncofusion.storage.files import output_folder, write_atomically
 
 # Writes a second output over the first, and sends itself a signal before its nth rename.
 INTERRUPTED_RUN = """
 import itertools, os, sys
 from pathlib import Path
-from oncofusion.storage import output_folder
+from oncofusion.storage.files import output_folder
 
 out, number, nth = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
 renames = itertools.count()

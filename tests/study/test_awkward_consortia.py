@@ -14,7 +14,7 @@ from xgboost import XGBClassifier
 from consortia import draw, findings_of, scored, write_site, write_sites
 from helpers import predictions, real_data, run
 from oncofusion.errors import OncoFusionError
-from oncofusion.plan import Plan
+from oncofusion.study.plan import Plan
 
 
 def study(tmp_path, sizes, gap, seed=0, **plan):

@@ -5,11 +5,11 @@ import pytest
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score, roc_curve
 
 from helpers import edit, predictions, quick_plan, read_text_table, real_data, run
-from oncofusion.plan import Plan
-from oncofusion.spec import StudySpec
 from oncofusion.stats.roc import exact_auroc
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_cohort
-from oncofusion_client.work.patients import Patients
+from oncofusion_client.local.patients import PatientGroups
 from oncofusion_sim.synthetic import write_consortium
 
 
@@ -120,12 +120,12 @@ def test_cross_validation_scores_each_sample_once_with_its_patient(consortium, t
     assert model.pooled["auroc"].value > 0.75
 
     cohort = read_cohort(consortium / "synthetic-a")
-    patients = Patients(cohort, StudySpec(id="s", plan=plan, sites={"a": ""}), "a")
-    placed = set(zip(cohort.patient_ids, patients.part, patients.inner_fold, strict=True))
+    patients = PatientGroups(cohort, StudySpec(id="s", plan=plan, sites={"a": ""}), "a")
+    placed = set(zip(cohort.patient_ids, patients.cv_fold, patients.inner_fold, strict=True))
     assert len(placed) == len(set(cohort.patient_ids)) < len(cohort)
     for label in (0, 1):
         assert (
-            np.ptp(np.bincount(patients.part[patients.first_sample & (cohort.cancer == label)]))
+            np.ptp(np.bincount(patients.cv_fold[patients.first_sample & (cohort.cancer == label)]))
             <= 1
         )
 

@@ -11,8 +11,8 @@ from xgboost import XGBClassifier
 
 from helpers import command, edit, predictions, quick_plan, read_text_table, real_data, run
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.names import Panel
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.names import Panel
+from oncofusion.study.plan import Plan
 from oncofusion_client.data.folder import read_cohort
 
 

@@ -10,8 +10,8 @@ from deployment.federation import Federation
 from helpers import command, edit, quick_plan, results_of, run
 from hospitals import answer, approve_all, conduct, make_homes, spec_of
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.wire import read_reply
-from oncofusion.plan import Plan
+from oncofusion.protocol.wire import read_reply
+from oncofusion.study.plan import Plan
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.home.notice import approval_notice

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 from helpers import QUICK_PLAN, command, results_of
-from oncofusion.plan import Plan
+from oncofusion.study.plan import Plan
 from oncofusion_client.home.policy import SiteSettings
 
 DOCS = Path(__file__).parents[2] / "docs"

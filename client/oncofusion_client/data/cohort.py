@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncofusion.features.measurements import Measurements
+from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.record import Array
 
 

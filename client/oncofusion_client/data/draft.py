@@ -9,9 +9,9 @@ from pathlib import Path
 import tomli_w
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.measurements import KINDS
+from oncofusion.preprocessing.measurements import KINDS
 from oncofusion_client.data.layout import Source
-from oncofusion_client.data.report import GiveUpError, Report
+from oncofusion_client.data.reading_log import GiveUpError, ReadingLog
 from oncofusion_client.data.rows import WORKBOOKS, sheet_names
 from oncofusion_client.data.table import MISSING_WORDS, Table, tidy
 
@@ -53,7 +53,7 @@ def draft_layout(folder: Path) -> str:
                 with suppress(OncoFusionError, GiveUpError):
                     place = {"file": path.name} | ({"sheet": sheet} if sheet else {})
                     described, measured = _examine(
-                        Table(path, Source.model_validate(place), Report())
+                        Table(path, Source.model_validate(place), ReadingLog())
                     )
                     samples += [place | described] if described else []
                     text = (sheet or path.name.partition(".")[0]).lower()

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import Assay, Measurements
-from oncofusion.features.origins import origin_key
+from oncofusion.preprocessing.measurements import Assay, Measurements
+from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import Block, Reading, join
 from oncofusion_client.data.layout import AssaySource, Layout, read_layout
 from oncofusion_client.data.percent import with_evident_scale, with_stated_scale
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
 from oncofusion_client.data.sense import require_sense
-from oncofusion_client.work.repeats import with_repeats_merged
+from oncofusion_client.local.repeats import with_repeats_merged
 
 log = logging.getLogger("oncofusion.site")
 _READERS = {
@@ -33,7 +33,7 @@ _READERS = {
 
 
 def read_study_cohort(
-    folder: Path, excluded: Set[str] = frozenset(), report: Report | None = None
+    folder: Path, excluded: Set[str] = frozenset(), report: ReadingLog | None = None
 ) -> Cohort:
     """The labelled samples that have a value. An excluded id takes its whole patient out."""
     cohort = read_cohort(folder, report=report)
@@ -66,14 +66,14 @@ def read_cohort(
     folder: Path,
     labelled: bool = True,
     modalities: Collection[str] | None = None,
-    report: Report | None = None,
+    report: ReadingLog | None = None,
     layout: Layout | None = None,
 ) -> Cohort:
     """Read every modality, or only those named. Notes go to `report`, or else to the log.
 
     Samples that are not `labelled` are for scoring, so the model says whether they are in percent.
     """
-    own, layout = report or Report(), layout or read_layout(folder)
+    own, layout = report or ReadingLog(), layout or read_layout(folder)
     if labelled and not layout.samples:
         raise OncoFusionError(
             f"{folder}: samples.csv is missing. For another layout, run `oncofusion site draft`."
@@ -152,7 +152,7 @@ def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
 
 
 def _attach_quality(
-    file: str, quality: Assay, assays: dict[str, Assay], complete: bool, report: Report
+    file: str, quality: Assay, assays: dict[str, Assay], complete: bool, report: ReadingLog
 ) -> None:
     for name, values in zip(quality.markers, quality.values.T, strict=True):
         modality, _, measure = (part.strip() for part in name.lower().partition("."))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.measurements import COVARIATES, KINDS
+from oncofusion.preprocessing.measurements import COVARIATES, KINDS
 from oncofusion.settings import Settings, read_settings
 from oncofusion_client.data.rows import WORKBOOKS, sheet_names
 

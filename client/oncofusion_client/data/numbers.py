@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.measurements import ABOVE, BELOW, MEASURED
+from oncofusion.preprocessing.measurements import ABOVE, BELOW, MEASURED
 from oncofusion.record import Array
 from oncofusion_client.data.table import MISSING_WORDS, Table, word_key
 

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import BEYOND_A_FRACTION, Notation
+from oncofusion.preprocessing.measurements import BEYOND_A_FRACTION, Notation
 from oncofusion.record import Array
 from oncofusion_client.data.formats.block import Block
 from oncofusion_client.data.layout import AssaySource
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 
-_MOST_CHECKED_MARKERS = 5000
+_MAX_CHECKED_MARKERS = 5000
 # Of a row's level against a typical row's. Fractions among percents lie near a hundredth.
 _LIKE_A_FRACTION, _LOW = 1 / 20, 1 / 3
-_LEAST_LOW_ROWS = 3
+_MIN_LOW_ROWS = 3
 _FEW_MARKERS = 3
-_MOST_STRAY_SHARE = 0.01  # of values outside 0 to 100
+_MAX_STRAY_SHARE = 0.01  # of values outside 0 to 100
 
 
 def with_stated_scale(block: Block, source: AssaySource) -> Block:
@@ -26,16 +26,16 @@ def with_stated_scale(block: Block, source: AssaySource) -> Block:
     return _as_fractions(block, "percent") if source.scale == "percent" else block
 
 
-def with_evident_scale(block: Block, ids: Sequence[str], report: Report) -> Block:
+def with_evident_scale(block: Block, ids: Sequence[str], report: ReadingLog) -> Block:
     """Refuses a table unless all its rows are plainly in one notation. `ids` are the roster's."""
-    values = block.assay.values[:, :: 1 + block.assay.values.shape[1] // _MOST_CHECKED_MARKERS]
+    values = block.assay.values[:, :: 1 + block.assay.values.shape[1] // _MAX_CHECKED_MARKERS]
     if block.assay.notation or not values.size:
         return block
     highest = np.fmax.reduce(values, axis=1)
     beyond = highest > BEYOND_A_FRACTION
     if not beyond.any():
         return _as_fractions(block, "fraction")
-    if np.mean((values < 0) | (values > 100), where=~np.isnan(values)) > _MOST_STRAY_SHARE:
+    if np.mean((values < 0) | (values > 100), where=~np.isnan(values)) > _MAX_STRAY_SHARE:
         return block  # M-values or scores, which neither notation fits
 
     if 2 * np.count_nonzero(highest > 1) > np.count_nonzero(highest > 0):
@@ -62,7 +62,7 @@ def _fractions_among_percents(values: Array, highest: Array) -> Array:
     suspect = (highest > 0) & (highest <= 1) & (level < _LIKE_A_FRACTION)
     between = (level >= _LIKE_A_FRACTION) & (level < _LOW) & (highest > 1)
     # With few markers, some percents are low by chance. With many, all of a row's never are.
-    by_chance = between.sum() >= max(_LEAST_LOW_ROWS, suspect.sum())
+    by_chance = between.sum() >= max(_MIN_LOW_ROWS, suspect.sum())
     return suspect & (not by_chance or known.sum(axis=1) > _FEW_MARKERS)
 
 

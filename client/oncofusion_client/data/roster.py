@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion_client.data.layout import Source
-from oncofusion_client.data.report import Report
-from oncofusion_client.data.table import MOST_ROWS
+from oncofusion_client.data.reading_log import ReadingLog
+from oncofusion_client.data.table import MAX_ROWS
 
 
 class Roster:
@@ -22,8 +22,8 @@ class Roster:
     def row(self, name: str) -> int | None:
         row = self._exact.get(name, self._folded.get(name.casefold()))
         if row is None and self.is_open:
-            if (row := len(self.ids)) == MOST_ROWS:
-                raise OncoFusionError(f"More than the limit of {MOST_ROWS:,} samples.")
+            if (row := len(self.ids)) == MAX_ROWS:
+                raise OncoFusionError(f"More than the limit of {MAX_ROWS:,} samples.")
             self._exact[name] = self._folded[name.casefold()] = row
             self.ids.append(name)
         return row
@@ -32,7 +32,7 @@ class Roster:
 class Matcher:
     """One file's ids. None that is unknown or repeated is left out in silence."""
 
-    def __init__(self, roster: Roster, source: Source, report: Report, file: str) -> None:
+    def __init__(self, roster: Roster, source: Source, report: ReadingLog, file: str) -> None:
         self._roster, self._source, self._report, self._file = roster, source, report, file
         self._seen: dict[object, str] = {}
         self._unknown: dict[str, str] = {}

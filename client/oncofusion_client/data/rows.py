@@ -18,9 +18,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 from oncofusion.errors import OncoFusionError, some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-MOST_BYTES = 16 * 2**30
-MOST_WORKBOOK_BYTES = 2**30  # unpacked
-MOST_LINE_BYTES = 2**26
+MAX_BYTES = 16 * 2**30
+MAX_WORKBOOK_BYTES = 2**30  # unpacked
+MAX_LINE_BYTES = 2**26
 LARGE_BYTES = 2**25  # a larger text file is streamed, and must be UTF-8
 HEAD_ROWS = 40
 Row = tuple[int, list[str]]
@@ -28,8 +28,8 @@ Row = tuple[int, list[str]]
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    if path.stat().st_size > MOST_BYTES:
-        raise OncoFusionError(f"{path}: larger than the limit of {MOST_BYTES >> 30} GB.")
+    if path.stat().st_size > MAX_BYTES:
+        raise OncoFusionError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB.")
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             yield cast(BinaryIO, file)
@@ -82,8 +82,8 @@ class Rows:
         with open_bytes(self.path) as file:
             try:
                 text = io.TextIOWrapper(file, "utf-8-sig", newline="")
-                while line := text.readline(MOST_LINE_BYTES):
-                    if len(line) == MOST_LINE_BYTES or file.tell() > MOST_BYTES:
+                while line := text.readline(MAX_LINE_BYTES):
+                    if len(line) == MAX_LINE_BYTES or file.tell() > MAX_BYTES:
                         raise OncoFusionError(
                             f"{self.path}: a line passes 64 MB, or the whole 16 GB."
                         )
@@ -116,7 +116,7 @@ def _open_workbook(path: Path) -> Iterator[CalamineWorkbook]:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                if sum(item.file_size for item in archive.infolist()) > MOST_WORKBOOK_BYTES:
+                if sum(item.file_size for item in archive.infolist()) > MAX_WORKBOOK_BYTES:
                     raise OncoFusionError(
                         f"{path}: over the limit of 1 GB unpacked. Save it as CSV."
                     )

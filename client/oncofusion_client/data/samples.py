@@ -10,7 +10,7 @@ from pathlib import Path
 from oncofusion.errors import OncoFusionError, some
 from oncofusion_client.data.layout import Extract, SampleSource, extract, files_of
 from oncofusion_client.data.numbers import NumberReader
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.roster import Matcher, Roster
 from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, tidy, word_key
 
@@ -21,7 +21,7 @@ _UNKNOWN_WORDS = MISSING_WORDS | {"unknown"}
 _STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])(?:\.0+)?\s?(?:[a-c]\d?)?", re.IGNORECASE)
 _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
 _OLDEST = 130
-_MOST_LISTED_WORDS = 50
+_MAX_LISTED_WORDS = 50
 FIELDS = ("patient_id", "cancer", "cancer_type", "stage", "sex", "age", "batch")
 _FIELD_OF = {column_key(name): name for name in FIELDS} | {"gender": "sex"}
 Value = str | float
@@ -36,7 +36,7 @@ class Samples:
 
 
 def read_samples(
-    folder: Path, sources: list[SampleSource], labelled: bool, report: Report
+    folder: Path, sources: list[SampleSource], labelled: bool, report: ReadingLog
 ) -> Samples:
     """The first source lists the samples, and the others add to what is known of them."""
     samples = Samples(Roster([], is_open=True))
@@ -187,8 +187,8 @@ def _report_labels(table: Table, source: SampleSource, labels: Counter[tuple[Val
         words = [
             f"{word!r} ({count:,})" for (own, word), count in labels.most_common() if own == label
         ]
-        unlisted = len(words) - _MOST_LISTED_WORDS
-        listed = ", ".join(words[:_MOST_LISTED_WORDS]) + f" and {unlisted} more" * (unlisted > 0)
+        unlisted = len(words) - _MAX_LISTED_WORDS
+        listed = ", ".join(words[:_MAX_LISTED_WORDS]) + f" and {unlisted} more" * (unlisted > 0)
         table.report.mapping.append(f"  {title}: {listed or 'none'}")
     seen = {word_key(word) for _, word in labels} | {"*"}
     stated = [*source.control_words, *source.cancer_words]

@@ -7,15 +7,15 @@ import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion_client.data.cohort import Cohort
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.samples import Samples
 
 _STAGES = frozenset({"I", "II", "III", "IV"})
 _PLACEHOLDERS = (-99, -999, -9999)
-_MOST_CHECKED_MARKERS = 2000
+_MAX_CHECKED_MARKERS = 2000
 
 
-def require_sense(folder: Path, cohort: Cohort, samples: Samples, report: Report) -> None:
+def require_sense(folder: Path, cohort: Cohort, samples: Samples, report: ReadingLog) -> None:
     problems, labels, stages = [], samples.fields.get("cancer", {}), samples.fields.get("stage", {})
     staged = Counter(labels.get(row) for row, stage in stages.items() if stage in _STAGES)
     if staged[0] >= 5 and not staged[1]:
@@ -29,7 +29,7 @@ def require_sense(folder: Path, cohort: Cohort, samples: Samples, report: Report
                 f"{count} samples have the patient_id {patient!r}. Leave an unknown id empty."
             )
     for name, assay in cohort.measurements.assays.items():
-        values = assay.values[:, :_MOST_CHECKED_MARKERS]
+        values = assay.values[:, :_MAX_CHECKED_MARKERS]
         coded = np.isin(values, _PLACEHOLDERS)
         if (
             suspect := np.flatnonzero(coded.any(axis=0) & ~((values < 0) & ~coded).any(axis=0))

@@ -6,9 +6,9 @@ from itertools import chain, islice
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.names import is_unit
+from oncofusion.preprocessing.names import is_unit
 from oncofusion_client.data.layout import ROW_NUMBER, Source
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.rows import HEAD_ROWS, Row, Rows
 
 MISSING_WORDS = frozenset(
@@ -30,7 +30,7 @@ MISSING_WORDS = frozenset(
         ".",
     }
 )
-MOST_ROWS = MOST_COLUMNS = 2_000_000
+MAX_ROWS = MAX_COLUMNS = 2_000_000
 _ID_KEYS = ("sampleid", "sample", "id")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?(?:e\+0+)?")
 
@@ -56,7 +56,7 @@ class Table:
         self,
         path: Path,
         source: Source,
-        report: Report,
+        report: ReadingLog,
         is_sample: Callable[[str], bool] = lambda _: False,
     ) -> None:
         self.source, self.report, self._is_sample = source, report, is_sample
@@ -66,8 +66,8 @@ class Table:
         self.is_only_a_header = False
         self.columns = source.header or self._find_header()
         self.header_line = self.line
-        if len(self.columns) > MOST_COLUMNS:
-            raise self.fault(f"more than the limit of {MOST_COLUMNS:,} columns.")
+        if len(self.columns) > MAX_COLUMNS:
+            raise self.fault(f"more than the limit of {MAX_COLUMNS:,} columns.")
         self.transposed = self._is_transposed()
 
     def fault(self, cause: str, column: str | None = None) -> OncoFusionError:
@@ -120,8 +120,8 @@ class Table:
                 footnotes.append(self.line)
             elif len(cells) < width or any(cell.strip() for cell in cells[width:]):
                 self.problem(f"{len(cells)} cells, but the header names {width} columns.")
-            elif self.line > 50 * MOST_ROWS:
-                raise self.fault(f"more than the limit of {50 * MOST_ROWS:,} lines.")
+            elif self.line > 50 * MAX_ROWS:
+                raise self.fault(f"more than the limit of {50 * MAX_ROWS:,} lines.")
             elif all(word_key(cells[index]) in words for index, words in wanted.items()):
                 after_gap = False
                 yield cells[:width]

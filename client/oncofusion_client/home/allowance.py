@@ -2,9 +2,9 @@
 
 from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
 from oncofusion.privacy.budget import site_budget
-from oncofusion.scratch import partial_folder
-from oncofusion.spec import StudySpec
-from oncofusion.storage import sync
+from oncofusion.storage.files import sync
+from oncofusion.storage.scratch import partial_folder
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.release.ledger import Ledger
 

@@ -10,9 +10,9 @@ from oncofusion.security.audit import AuditLog
 from oncofusion.security.enrolment import Invitation, SiteCard
 from oncofusion.security.identity import Identity, fingerprint
 from oncofusion.settings import read_settings
-from oncofusion.spec import StudySpec, checked_name
-from oncofusion.storage import make_home, write_atomically
-from oncofusion.stored import Stored
+from oncofusion.storage.files import make_home, write_atomically
+from oncofusion.storage.records import Stored
+from oncofusion.study.spec import StudySpec, checked_name
 from oncofusion_client.home.policy import SiteSettings, first_settings
 from oncofusion_client.release.ledger import Ledger
 

@@ -4,19 +4,19 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Reason
+from oncofusion.protocol.replies import Reason
 from oncofusion.security.enrolment import SiteCard
 from oncofusion.security.identity import fingerprint
-from oncofusion.spec import StudySpec
-from oncofusion.stored import Shelf, UnreadableError, restart_advice
+from oncofusion.storage.records import CheckpointStore, UnreadableError, restart_advice
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import Decision, SeenNames, SiteHome
 from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.local.cores import chosen_device
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
-from oncofusion_client.work.cores import chosen_device
 
-_MOST_WAITING = 50
+_MAX_WAITING = 50
 _NOT_APPROVED = {"declined": Reason.DECLINED, "withdrawn": Reason.WITHDRAWN}
 
 
@@ -110,8 +110,8 @@ class Hospital:
     def undisturbed(self) -> AbstractContextManager[object]:
         return self._home.lock
 
-    def shelf(self, study: str) -> Shelf:
-        return Shelf(self._home.study_folder(study), study)
+    def checkpoints(self, study: str) -> CheckpointStore:
+        return CheckpointStore(self._home.study_folder(study), study)
 
     def output_folder(self, study: str) -> Path:
         return self._home.study_folder(study)
@@ -145,8 +145,8 @@ class Hospital:
             f"{spec.id} does not list this site under its own name and key.",
         )
         waiting = [item for item in self._home.decisions() if item.verdict == "waiting"]
-        if len(waiting) >= _MOST_WAITING:
-            raise RefusedError(Reason.POLICY, f"{_MOST_WAITING} studies already wait for approval.")
+        if len(waiting) >= _MAX_WAITING:
+            raise RefusedError(Reason.POLICY, f"{_MAX_WAITING} studies already wait for approval.")
 
     def _standing_approval_covers(self, spec: StudySpec) -> bool:
         home, standing = self._home, self._home.settings().standing_approval

@@ -11,7 +11,7 @@ from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.layout import Layout, files_of, read_layout
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.home.home import SeenNames, SiteHome
 
 
@@ -58,7 +58,7 @@ class LiveData:
 
 
 def _load(folder: Path, excluded: set[str]) -> Loaded:
-    cohort = read_study_cohort(folder, excluded, report := Report())
+    cohort = read_study_cohort(folder, excluded, report := ReadingLog())
     for note in report.notes:
         logging.getLogger("oncofusion.site").warning("%s", note)
     if report.doubts:

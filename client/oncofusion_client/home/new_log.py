@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from oncofusion.privacy.accounting import Charge
-from oncofusion.stored import UnreadableError
+from oncofusion.storage.records import UnreadableError
 from oncofusion_client.home.allowance import rebuild_ledger, whole_budget
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.release.ledger import Spending

@@ -7,16 +7,16 @@ from itertools import chain
 
 from oncofusion.errors import some
 from oncofusion.models import GROW_TREES, add_ons
-from oncofusion.plan import Plan
 from oncofusion.privacy.words import guarantee
 from oncofusion.security.identity import fingerprint
-from oncofusion.spec import StudySpec
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import Loaded
-from oncofusion_client.release.fingerprints import has_trained
-from oncofusion_client.work.attributes import levels_of
+from oncofusion_client.local.attributes import levels_of
+from oncofusion_client.release.exact.fingerprints import has_trained
 
-_MOST_NAMES = 60
+_MAX_NAMES = 60
 
 
 def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
@@ -40,7 +40,7 @@ def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
     )
 
 
-def name_lines(loaded: Loaded, most: int = _MOST_NAMES) -> Iterator[str]:
+def name_lines(loaded: Loaded, most: int = _MAX_NAMES) -> Iterator[str]:
     for title, names in loaded.names().items():
         more = " (`oncofusion site check --all-names` lists all)" if len(names) > most else ""
         yield f"{title[0].upper()}{title[1:]}: {some(names, most)}{more}"
@@ -50,7 +50,7 @@ def _subgroup_names(spec: StudySpec, loaded: Loaded) -> Iterator[str]:
     for name in spec.plan.evaluation.subgroups:
         yield (
             f"Levels of {name!r}: "
-            f"{some(sorted(set(levels_of(loaded.cohort, name)) - {''}), _MOST_NAMES)}"
+            f"{some(sorted(set(levels_of(loaded.cohort, name)) - {''}), _MAX_NAMES)}"
         )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.security.audit import SET_ASIDE, Entry
 from oncofusion.security.identity import fingerprint
-from oncofusion.spec import StudySpec
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import SiteHome

@@ -4,9 +4,9 @@ import tomli_w
 from pydantic import Field
 
 from oncofusion.models import add_ons
-from oncofusion.plan import Inclusion
 from oncofusion.settings import Settings
-from oncofusion.spec import NAME, StudySpec
+from oncofusion.study.plan import Inclusion
+from oncofusion.study.spec import NAME, StudySpec
 
 _OPTIONS = """
 # The report and the model call this site by a pseudonym, if it has one.

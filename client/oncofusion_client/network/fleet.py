@@ -19,8 +19,8 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message import Message as Proto
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.wire import (
-    MOST_BODY_BYTES,
+from oncofusion.protocol.wire import (
+    MAX_BODY_BYTES,
     PROTOCOL_HEADER,
     PROTOCOL_VERSION,
     ProtocolMismatchError,
@@ -116,10 +116,10 @@ class Fleet:
         if (
             "transfer-encoding" in response.headers
             or not length.isdecimal()
-            or int(length) > MOST_BODY_BYTES
+            or int(length) > MAX_BODY_BYTES
         ):
             raise LinkError(
-                f"The coordinator sent a message of no size, or over {MOST_BODY_BYTES >> 20} MB."
+                f"The coordinator sent a message of no size, or over {MAX_BODY_BYTES >> 20} MB."
             )
 
     def _explain(self, error: httpx.HTTPError) -> str:

@@ -11,9 +11,9 @@ from oncofusion.health import health_service
 from oncofusion_client.app import client_app
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.hospital import Hospital
+from oncofusion_client.local.cores import core_pool
 from oncofusion_client.network.fleet import Fleet, LinkError
 from oncofusion_client.release.gate import Gate
-from oncofusion_client.work.cores import core_pool
 
 log = logging.getLogger("oncofusion.site")
 _HEARTBEAT_SECONDS = 10

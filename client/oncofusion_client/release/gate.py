@@ -7,21 +7,21 @@ from concurrent.futures import Executor
 from pydantic import ValidationError
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages import requests
-from oncofusion.messages.replies import Consent, Ready, Reason, Refusal
-from oncofusion.messages.wire import Envelope, ProtocolMismatchError, read_envelope
+from oncofusion.protocol import requests
+from oncofusion.protocol.replies import Consent, Ready, Reason, Refusal
+from oncofusion.protocol.wire import Envelope, ProtocolMismatchError, read_envelope
 from oncofusion.record import to_bytes
 from oncofusion.security.audit import BrokenLogError
 from oncofusion.security.secure_sum import signed_key
-from oncofusion.spec import StudySpec
-from oncofusion.storage import is_write_failure, write_atomically
-from oncofusion.stored import UnreadableError
+from oncofusion.storage.files import is_write_failure, write_atomically
+from oncofusion.storage.records import UnreadableError
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.session import Release, Session
 from oncofusion_client.release.site import Site
 
 log = logging.getLogger("oncofusion.site")
-_MOST_REMEMBERED_REFUSALS = 1000
+_MAX_REMEMBERED_REFUSALS = 1000
 
 
 class Gate:
@@ -63,7 +63,7 @@ class Gate:
             sha256=hashlib.sha256(release.content).hexdigest(),
             **release.details,
         )
-        if waits and len(self._waiting) < _MOST_REMEMBERED_REFUSALS:
+        if waits and len(self._waiting) < _MAX_REMEMBERED_REFUSALS:
             self._waiting.add(digest)
         return release.content
 

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 
 from oncofusion.privacy.accounting import Charge, divergence
 from oncofusion.record import Array
-from oncofusion.storage import WriteError
-from oncofusion.stored import UnreadableError
+from oncofusion.storage.files import WriteError
+from oncofusion.storage.records import UnreadableError
 
 FORMAT_VERSION = 1
 _CHARGES = TypeAdapter(list[Charge])

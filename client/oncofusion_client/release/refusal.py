@@ -1,6 +1,6 @@
 """A site's decision not to answer."""
 
-from oncofusion.messages.replies import Reason
+from oncofusion.protocol.replies import Reason
 
 
 class RefusedError(Exception):

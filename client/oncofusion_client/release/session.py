@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from oncofusion.messages import replies, requests
-from oncofusion.messages.replies import Reason, Reply
 from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
+from oncofusion.protocol import replies, requests
+from oncofusion.protocol.replies import Reason, Reply
 from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.security.secure_sum import ONE_COUNT, MaskKey, Masks, new_secret, public_part
-from oncofusion.spec import StudySpec
-from oncofusion_client.release.fingerprints import fingerprints
+from oncofusion.study.spec import StudySpec
+from oncofusion_client.release.exact.fingerprints import fingerprints
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 from oncofusion_client.release.site import Site
 from oncofusion_client.release.summaries import GroupSummaries, NoisedSummaries
@@ -50,7 +50,7 @@ class Session:
     def __init__(self, site: Site, journal: Journal, cores: Executor) -> None:
         self._site, self._journal, self._cores = site, journal, cores
         self.spec, self.mask_secret = journal.spec, journal.mask_secret
-        self._shelf = site.shelf(self.spec.id)
+        self._shelf = site.checkpoints(self.spec.id)
 
     @classmethod
     def begin(cls, site: Site, spec: StudySpec, cores: Executor) -> Self:
@@ -61,7 +61,7 @@ class Session:
 
     @classmethod
     def resume(cls, site: Site, study: str, cores: Executor) -> Self | None:
-        journal = site.shelf(study).get("journal", Journal)
+        journal = site.checkpoints(study).get("journal", Journal)
         return cls(site, journal, cores) if journal else None
 
     @property
@@ -269,6 +269,6 @@ class Session:
         # noise, and a site restored from a backup cannot be made to reuse a mask on new weights.
         occasion = hashlib.sha256(asked).digest() + json.dumps(label).encode()
         try:
-            return self._masks.hide(values, sites, occasion)
+            return self._masks.mask(values, sites, occasion)
         except OverflowError as error:
             raise RefusedError(Reason.DIVERGED, f"In {label[0]}, {error}.") from None

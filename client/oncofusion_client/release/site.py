@@ -6,8 +6,8 @@ from typing import Protocol
 
 from oncofusion.security.audit import AuditLog
 from oncofusion.security.identity import Identity
-from oncofusion.spec import StudySpec
-from oncofusion.stored import Shelf
+from oncofusion.storage.records import CheckpointStore
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.release.ledger import Ledger
 
@@ -45,6 +45,6 @@ class Site(Protocol):
     def undisturbed(self) -> AbstractContextManager[object]:
         """Holds off the operator's commands, so that none lands in the middle of a reply."""
 
-    def shelf(self, study: str) -> Shelf: ...
+    def checkpoints(self, study: str) -> CheckpointStore: ...
 
     def output_folder(self, study: str) -> Path: ...

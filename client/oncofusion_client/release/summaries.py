@@ -6,34 +6,34 @@ from dataclasses import replace
 
 import numpy as np
 
+from oncofusion.disclosure.checks import group_sizes
+from oncofusion.disclosure.scores import Company, class_counts
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.folds import FINAL
-from oncofusion.messages import replies, requests
-from oncofusion.messages.replies import Reason, Reply
 from oncofusion.models.protocol import Memory, Update
 from oncofusion.privacy.accounting import Charge
 from oncofusion.privacy.budget import site_budget
-from oncofusion.privacy.tables import MOST_PRIVATE_MARKERS, SCORE_STEPS
-from oncofusion.provenance import TrainedOn
+from oncofusion.privacy.tables import MAX_PRIVATE_MARKERS, SCORE_STEPS
+from oncofusion.protocol import replies, requests
+from oncofusion.protocol.replies import Reason, Reply
 from oncofusion.record import Array
 from oncofusion.seeds import stream
-from oncofusion.spec import StudySpec
+from oncofusion.study.folds import FINAL
+from oncofusion.study.provenance import TrainedOn
+from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
-from oncofusion_client.release import counts
-from oncofusion_client.release.checks import group_sizes
-from oncofusion_client.release.contrast import contrast
-from oncofusion_client.release.describe import describe
-from oncofusion_client.release.fingerprints import cohort_marks, has_trained
-from oncofusion_client.release.noise import Curator, secret_generator
+from oncofusion_client.local.attributes import included
+from oncofusion_client.local.leaks import restating_markers, without_constant_markers
+from oncofusion_client.local.local_study import LocalStudy
+from oncofusion_client.local.patients import PatientGroups, PatientSplit
+from oncofusion_client.local.repeats import repeats_note, with_repeats_merged
+from oncofusion_client.release.exact.class_sums import contrast
+from oncofusion_client.release.exact.describe import describe
+from oncofusion_client.release.exact.fingerprints import cohort_marks, has_trained
+from oncofusion_client.release.exact.scenarios import scenarios
+from oncofusion_client.release.exact.scores import comparison, performance, placement
+from oncofusion_client.release.private import counts
+from oncofusion_client.release.private.noise import Curator, secret_generator
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
-from oncofusion_client.release.scenarios import scenarios
-from oncofusion_client.release.score_counts import Company, class_counts
-from oncofusion_client.release.scores import comparison, performance, placement
-from oncofusion_client.work.attributes import included
-from oncofusion_client.work.leaks import restating_markers, without_constant_markers
-from oncofusion_client.work.local_study import LocalStudy
-from oncofusion_client.work.patients import Dealt, Patients
-from oncofusion_client.work.repeats import repeats_note, with_repeats_merged
 
 log = logging.getLogger("oncofusion.site")
 Updates = dict[str, Update]
@@ -70,7 +70,7 @@ class GroupSummaries:
         for name, assay in cohort.measurements.assays.items():
             assays[name], self._constant[name] = without_constant_markers(name, assay)
         cohort = replace(cohort, measurements=replace(cohort.measurements, assays=assays))
-        self._patients = Patients(cohort, spec, site)
+        self._patients = PatientGroups(cohort, spec, site)
         self.study = LocalStudy(spec, site, cohort, self._patients, cores)
 
     def describe(self) -> replies.Description:
@@ -208,10 +208,10 @@ class NoisedSummaries:
 
     def __init__(self, spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> None:
         markers = sum(len(assay.markers) for assay in cohort.measurements.assays.values())
-        if markers > MOST_PRIVATE_MARKERS:
+        if markers > MAX_PRIVATE_MARKERS:
             raise OncoFusionError(
                 f"Site {site!r} has {markers:,} markers, and a private study takes at most "
-                f"{MOST_PRIVATE_MARKERS:,}. Choose a panel without looking at these patients."
+                f"{MAX_PRIVATE_MARKERS:,}. Choose a panel without looking at these patients."
             )
         for name, assay in cohort.measurements.assays.items():
             if assay.open_panel:
@@ -233,7 +233,7 @@ class NoisedSummaries:
                 "guarantee would not hold for them. Remove them, or give them one patient_id."
             )
         cohort = cohort.where(included(cohort, spec.plan.inclusion))
-        self._patients, self._privacy = Dealt(cohort, spec, site), spec.plan.required_privacy
+        self._patients, self._privacy = PatientSplit(cohort, spec, site), spec.plan.required_privacy
         self.study = LocalStudy(spec, site, cohort, self._patients, cores)
         self._budget = site_budget(spec, site)
         self._curator = Curator(self._budget)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import BEYOND_A_FRACTION, Assay, Measurements
-from oncofusion.features.recipe import Curve, Recipe, Scaling
+from oncofusion.preprocessing.measurements import BEYOND_A_FRACTION, Assay, Measurements
+from oncofusion.preprocessing.recipe import Recipe, Scaling, Transform
 from oncofusion.record import Array
 
-_MOST_CHECKED_MARKERS = 1000
+_MAX_CHECKED_MARKERS = 1000
 # A reading is believed if it brings the values this many deviations nearer the training means.
 _CLEARLY_NEARER = 1.0
 
@@ -18,10 +18,10 @@ def in_fractions(measurements: Measurements, ids: Array, recipe: Recipe) -> Meas
     assay, modality = measurements.assays.get("methylation"), recipe.modalities.get("methylation")
     if assay is None or modality is None or assay.notation:
         return measurements
-    fractions = np.flatnonzero(modality.scaling.curve == Curve.LOGIT)
+    fractions = np.flatnonzero(modality.scaling.curve == Transform.LOGIT)
     if 2 * len(fractions) < len(modality.scaling.markers):
         return measurements  # M-values or scores
-    scaling = modality.scaling.subset(fractions[:: 1 + len(fractions) // _MOST_CHECKED_MARKERS])
+    scaling = modality.scaling.subset(fractions[:: 1 + len(fractions) // _MAX_CHECKED_MARKERS])
     percent, fraction = _notation_of_each(assay, scaling, ids)
     if percent.any() and fraction.any():
         raise OncoFusionError(

@@ -18,13 +18,13 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import COVARIATES
+from oncofusion.preprocessing.measurements import COVARIATES
 from oncofusion.record import Record
 from oncofusion_client.use.sources import scratch_folder
 from oncofusion_client.use.trained import TrainedModel, as_text
 
-MOST_UPLOAD_BYTES = 32 * 2**20
-_MOST_SHOWN, _MOST_TYPED, _MOST_EXPLAINED = 100, 120, 2000
+MAX_UPLOAD_BYTES = 32 * 2**20
+_MAX_SHOWN, _MAX_TYPED, _MAX_EXPLAINED = 100, 120, 2000
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -44,7 +44,7 @@ class Sample(Record):
 
 
 class Query(Record):
-    samples: list[Sample] = Field(min_length=1, max_length=_MOST_EXPLAINED)
+    samples: list[Sample] = Field(min_length=1, max_length=_MAX_EXPLAINED)
     model: str | None = None
     prevalence: float | None = None
     explain: bool = True
@@ -72,7 +72,7 @@ async def _guard(request: Request, respond: RequestResponseEndpoint) -> Response
     if (
         "transfer-encoding" in request.headers
         or not length.isdecimal()
-        or int(length) > MOST_UPLOAD_BYTES
+        or int(length) > MAX_UPLOAD_BYTES
     ):
         return Response(
             "An upload must state its size, and be under 32 MB. Use `oncofusion predict`.", 413
@@ -100,7 +100,7 @@ class _Page:
         self._typed = {
             name: scaling
             for name, scaling in scalings.items()
-            if len(scaling.markers) <= _MOST_TYPED
+            if len(scaling.markers) <= _MAX_TYPED
         }
 
     async def show(self, _: Request) -> Response:
@@ -170,7 +170,7 @@ class _Page:
             table = self._model.predict(source, prevalence=prevalence, explain=False)
             return (
                 table
-                if len(table) > _MOST_EXPLAINED
+                if len(table) > _MAX_EXPLAINED
                 else self._model.predict(source, prevalence=prevalence)
             )
 
@@ -206,7 +206,7 @@ class _Page:
             typed=typed,
             error=error,
             count=0 if table is None else len(table),
-            rows=[] if table is None else table.head(_MOST_SHOWN).to_dict("records"),
+            rows=[] if table is None else table.head(_MAX_SHOWN).to_dict("records"),
             download="" if table is None else base64.b64encode(as_text(table)).decode(),
         )
         return HTMLResponse(text, 422 if error else 200)

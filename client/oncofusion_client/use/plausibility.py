@@ -6,13 +6,13 @@ import re
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import COVARIATES, MEASURED, Measurements
-from oncofusion.features.recipe import Curve, Inputs, Recipe, Scaling
+from oncofusion.preprocessing.measurements import COVARIATES, MEASURED, Measurements
+from oncofusion.preprocessing.recipe import Inputs, Recipe, Scaling, Transform
 from oncofusion.record import Array
 
 log = logging.getLogger("oncofusion.predict")
 _NOT_A_FRACTION = re.compile("percent|%|consequence|burden|count|score|per", re.IGNORECASE)
-_LEAST_FOR_UNITS, _LEAST_OBSERVED = 10, 0.25
+_MIN_FOR_UNITS, _MIN_OBSERVED = 10, 0.25
 
 
 def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None:
@@ -41,7 +41,7 @@ def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None
             )
         if absent:
             log.warning("Scored without %s %s.", name, some(absent))
-        if name != "mutation" and len(measurements) >= _LEAST_FOR_UNITS:
+        if name != "mutation" and len(measurements) >= _MIN_FOR_UNITS:
             values, censoring = assay[
                 np.arange(0, len(measurements), 1 + len(measurements) // 2000)
             ].columns(scaling.markers, scaling.ppm)
@@ -50,7 +50,7 @@ def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None
                 ordered, np.stack([counts // 4, 3 * counts // 4]), axis=0
             ).T
             quartiles[
-                (counts < _LEAST_FOR_UNITS) | (2 * np.count_nonzero(censoring, axis=0) > counts)
+                (counts < _MIN_FOR_UNITS) | (2 * np.count_nonzero(censoring, axis=0) > counts)
             ] = np.nan
             scaling.require_same_scale(quartiles, name.capitalize())
 
@@ -62,7 +62,7 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
         if name == COVARIATES or not (assay := measurements.assays.get(name)):
             continue
         scaling, observed = modality.scaling, np.count_nonzero(~np.isnan(scores), axis=1)
-        enough |= observed >= _LEAST_OBSERVED * scores.shape[1]
+        enough |= observed >= _MIN_OBSERVED * scores.shape[1]
         values, censoring = assay.columns(scaling.markers, scaling.ppm)
         far, absurd = _outliers(np.where(censoring == MEASURED, values, np.nan), scaling)
         if name == "mutation":  # fractions in training, and percent here
@@ -88,8 +88,10 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
 def _outliers(values: Array, scaling: Scaling) -> tuple[Array, Array]:
     """Values that are far out, which a few may be, and values that none can have."""
     low, high = scaling.quartiles.T
-    logs, fractions = scaling.curve == Curve.LOG, scaling.curve == Curve.LOGIT
-    deviations = np.abs(values - scaling.centre) / scaling.scale * (scaling.curve == Curve.IDENTITY)
+    logs, fractions = scaling.curve == Transform.LOG, scaling.curve == Transform.LOGIT
+    deviations = (
+        np.abs(values - scaling.centre) / scaling.scale * (scaling.curve == Transform.IDENTITY)
+    )
     far = (deviations > 6) | (logs & (low > 0) & ((values > 30 * high) | (values < low / 30)))
     absurd = (deviations > 100) | (logs & (high > 0) & ((values > 1e6 * high) | (values < -high)))
     return far, absurd | (fractions & (np.abs(values - 0.5) > 0.6))

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
+from oncofusion.disclosure.scores import stand_ins
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.build import build_model
 from oncofusion.models.folder import ReleasedModel
 from oncofusion.stats.calibration import calibrate, threshold_for
 from oncofusion.stats.distribution import Distribution
 from oncofusion_client.data.folder import read_study_cohort
-from oncofusion_client.release.fingerprints import cohort_marks
-from oncofusion_client.release.score_counts import stand_ins
+from oncofusion_client.local.repeats import with_repeats_merged
+from oncofusion_client.release.exact.fingerprints import cohort_marks
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
-from oncofusion_client.work.repeats import with_repeats_merged
 
-_LEAST_CONTROLS, _LEAST_CANCERS = 100, 30
+_MIN_CONTROLS, _MIN_CANCERS = 100, 30
 
 
 def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
@@ -27,11 +27,11 @@ def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
     classes = [usable & (cohort.cancer == label) for label in (0, 1)]
     sizes = [len(set(cohort.patient_ids[rows])) for rows in classes]
     minimum = plan.minimum_group_size
-    if sizes[0] < (needed := max(_LEAST_CONTROLS, minimum)):
+    if sizes[0] < (needed := max(_MIN_CONTROLS, minimum)):
         raise OncoFusionError(
             f"{site}: a 99% threshold needs {needed} controls, and it has {sizes[0]}."
         )
-    predictors, with_cancers = {}, sizes[1] >= max(_LEAST_CANCERS, minimum)
+    predictors, with_cancers = {}, sizes[1] >= max(_MIN_CANCERS, minimum)
     for name, predictor in released.predictors.items():
         raw = build_model(name, plan, recipe).score(predictor.weights, inputs).logit.mean(axis=0)
         spread = [

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.measurements import Assay, Measurements
-from oncofusion.features.recipe import Recipe
+from oncofusion.preprocessing.measurements import Assay, Measurements
+from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.record import Array
-from oncofusion.scratch import partial_folder
+from oncofusion.storage.scratch import partial_folder
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.formats.block import uncensored
 from oncofusion_client.data.layout import AssaySource, Layout, SampleSource

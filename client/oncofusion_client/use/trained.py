@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.recipe import Inputs
 from oncofusion.models import folder
 from oncofusion.models.build import build_model
+from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array
-from oncofusion.storage import table_bytes
+from oncofusion.storage.files import table_bytes
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
 from oncofusion_client.use.sources import Source, read_source
 
@@ -77,7 +77,7 @@ class TrainedModel:
             )
         refused = reasons != ""
         scores, line = self._models[name].score(predictor.weights, inputs), predictor.calibration
-        found = predictor.judge(scores, self.recipe.origins)
+        found = predictor.threshold(scores, self.recipe.origins)
 
         def shown(values: Array) -> Array:
             if values.dtype == object:

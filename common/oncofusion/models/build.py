@@ -1,14 +1,14 @@
 """From a model's name, such as `svm` or `oncofusion:only=protein`, to the model."""
 
-from oncofusion.features.recipe import Recipe
 from oncofusion.models import installed_models
 from oncofusion.models.combinations import Restricted, Tuned
 from oncofusion.models.network import LinearNetwork, Network
+from oncofusion.models.neural.averaging import Averaged
+from oncofusion.models.neural.convex import Convex
+from oncofusion.models.neural.private import Private
 from oncofusion.models.protocol import Model
-from oncofusion.models.training.averaging import Averaged
-from oncofusion.models.training.convex import Convex
-from oncofusion.models.training.private import Private
-from oncofusion.plan import ABLATIONS, Plan
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.study.plan import ABLATIONS, Plan
 
 
 def build_model(name: str, plan: Plan, recipe: Recipe) -> Model:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.packing import pack, unpack
 from oncofusion.models.protocol import (
     NOTHING,
@@ -18,6 +17,7 @@ from oncofusion.models.protocol import (
     Update,
     left_out_by,
 )
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, ShapeError
 
 

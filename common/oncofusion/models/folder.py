@@ -12,14 +12,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import ValidationError, model_validator
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.recipe import Recipe
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.privacy.words import guarantee
-from oncofusion.provenance import TrainedOn
 from oncofusion.record import Array, Record
 from oncofusion.stats.estimates import Estimate
+from oncofusion.study.plan import Plan
+from oncofusion.study.provenance import TrainedOn
 
 FORMAT_VERSION = 2  # version 1 lacks only fields that have defaults
 

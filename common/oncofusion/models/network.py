@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models.batches import Batch, Table, scoring_batch
 from oncofusion.models.layers import Dense, Layers, Use, buffer_size
+from oncofusion.models.neural.batches import Batch, Table, scoring_batch
 from oncofusion.models.protocol import Scores, TrainingRows
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
 EXCLUDED = -1e4  # added to a score, this makes its softmax weight exactly zero
 _SCORING_ROWS = 256

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from oncofusion.features.recipe import Inputs
 from oncofusion.models.protocol import Model, Scores
+from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array, Floats, Record, to_bytes
 from oncofusion.stats.calibration import Calibration
 
@@ -43,9 +43,9 @@ class Predictor(Record):
         return hashlib.sha256(to_bytes(self)).digest()
 
     def predict(self, model: Model, origins: list[str], inputs: Inputs) -> Predictions:
-        return self.judge(model.score(self.weights, inputs), origins)
+        return self.threshold(model.score(self.weights, inputs), origins)
 
-    def judge(self, scores: Scores, origins: list[str]) -> Predictions:
+    def threshold(self, scores: Scores, origins: list[str]) -> Predictions:
         raw, calibration = scores.logit.mean(axis=0), self.calibration
         # Two spare columns of no probability stand in when fewer than two origins are possible.
         chances = np.pad(scores.origin.mean(axis=0), ((0, 0), (0, 2)))

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
-from oncofusion.features.recipe import Inputs, Recipe
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
 from oncofusion.seeds import stream
 

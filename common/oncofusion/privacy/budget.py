@@ -5,9 +5,9 @@ from functools import lru_cache
 
 from scipy.optimize import brentq
 
-from oncofusion.plan import Plan
 from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
-from oncofusion.spec import StudySpec
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 
 Budget = dict[str, Charge]  # by purpose
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oncofusion.features.measurements import ABOVE, BELOW
-from oncofusion.plan import Privacy
+from oncofusion.preprocessing.measurements import ABOVE, BELOW
 from oncofusion.record import Array
+from oncofusion.study.plan import Privacy
 
 # Values from 1e-6 to 1e9, of either sign, in sixths of a decade, with one cell around zero.
 _POSITIVE_EDGES = np.logspace(-6, 9, 91)
@@ -12,7 +12,7 @@ VALUE_EDGES = np.concatenate([-_POSITIVE_EDGES[::-1], _POSITIVE_EDGES])
 VALUE_CELLS = len(VALUE_EDGES) - 1
 # A marker's row: measured values, `<` limits, `>` limits, then missing in controls and in cancers.
 MARKER_CELLS = 3 * VALUE_CELLS + 2
-MOST_PRIVATE_MARKERS = 5000
+MAX_PRIVATE_MARKERS = 5000
 
 RAW_SCORE_EDGES = np.linspace(-6, 6, 17)
 SCORE_STEPS = np.linspace(-1.65, 1.65, 7)  # in deviations from where the classes meet

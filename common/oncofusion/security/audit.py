@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 from filelock import FileLock
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.locks import holding
-from oncofusion.storage import write_atomically, writing
+from oncofusion.storage.files import write_atomically, writing
+from oncofusion.storage.locks import holding
 
 FORMAT_VERSION = 1
 SET_ASIDE = "log set aside"  # the first event of a log that follows a damaged one

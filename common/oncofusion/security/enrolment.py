@@ -9,8 +9,8 @@ from pydantic import Field, field_validator
 from oncofusion.errors import OncoFusionError
 from oncofusion.record import Record
 from oncofusion.security.identity import PublicKey
-from oncofusion.spec import NAME
-from oncofusion.stored import Stored
+from oncofusion.storage.records import Stored
+from oncofusion.study.spec import NAME
 
 _HOST = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?|[0-9A-Fa-f:]{2,39}"
 

@@ -21,7 +21,7 @@ from pydantic import Field
 
 from oncofusion.record import Array, Record
 from oncofusion.security.identity import Identity, is_signed
-from oncofusion.spec import StudySpec
+from oncofusion.study.spec import StudySpec
 
 _SCALE = 2.0**22
 _RANGE = 2.0**31 / _SCALE - 1  # of a total
@@ -88,7 +88,7 @@ class Masks:
     def _nonce(sender: str) -> bytes:
         return hashlib.sha256(sender.encode()).digest()[:12]
 
-    def hide(self, values: Array, sites: Collection[str], occasion: bytes) -> Array:
+    def mask(self, values: Array, sites: Collection[str], occasion: bytes) -> Array:
         """`sites` are all that add to this vector. No `occasion` may be used for two vectors.
 
         Raises OverflowError unless the total must fit, whatever the other sites add.

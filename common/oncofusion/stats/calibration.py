@@ -9,7 +9,7 @@ from oncofusion.record import Array, Record
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.score_grid import upper_edge
 
-_LEAST_SLOPE = 0.01
+_MIN_SLOPE = 0.01
 _TAIL_SHARE = 0.25  # of the controls, from which a tail is fitted
 
 
@@ -78,6 +78,6 @@ def fit_line(
         value = weights @ (np.logaddexp(0, logits) - targets * logits)
         return value, np.array([errors @ scores, errors.sum()])
 
-    bounds = [(_LEAST_SLOPE if platt else -100, 100), (None, None)]
+    bounds = [(_MIN_SLOPE if platt else -100, 100), (None, None)]
     slope, intercept = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x
     return slope, intercept

@@ -46,7 +46,7 @@ def f1_score(detected: Tally, cleared: Tally, odds: float) -> Estimate:
     return Estimate(**{name: 2 * value / (1 + value) for name, value in share})
 
 
-class Reliability:
+class CalibrationCurve:
     """Calibration, from the pooled distributions of calibrated logits."""
 
     def __init__(self, cancers: Distribution, controls: Distribution, patients: int) -> None:

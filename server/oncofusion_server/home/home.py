@@ -7,12 +7,12 @@ from typing import Self
 from filelock import FileLock
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.locks import is_held
 from oncofusion.security.audit import AuditLog
 from oncofusion.security.enrolment import Address, Invitation, SiteCard
 from oncofusion.security.identity import Identity, fingerprint
-from oncofusion.storage import make_home, write_atomically
-from oncofusion.stored import Stored
+from oncofusion.storage.files import make_home, write_atomically
+from oncofusion.storage.locks import is_held
+from oncofusion.storage.records import Stored
 from oncofusion_server.home import certificates
 
 _SECONDS_UNTIL_OFFLINE = 25

@@ -9,12 +9,12 @@ from typing import Literal, Self
 from filelock import FileLock
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.folds import make_folds
-from oncofusion.locks import holding, is_held
-from oncofusion.plan import Plan
-from oncofusion.provenance import GivenModel
-from oncofusion.spec import MOST_SITES, NAME, StudySpec, checked_name
-from oncofusion.stored import Stored, UnreadableError
+from oncofusion.storage.locks import holding, is_held
+from oncofusion.storage.records import Stored, UnreadableError
+from oncofusion.study.folds import make_folds
+from oncofusion.study.plan import Plan
+from oncofusion.study.provenance import GivenModel
+from oncofusion.study.spec import MAX_SITES, NAME, StudySpec, checked_name
 from oncofusion_server.home.home import CoordinatorHome
 
 APPROVAL = "waiting for approval"
@@ -232,9 +232,9 @@ class Study:
         self, plan: Plan, sites: list[str], attempt: int, given: GivenModel | None
     ) -> StudySpec:
         keys = self.home.keys_of(sites)
-        if not 0 < len(keys) <= MOST_SITES:
+        if not 0 < len(keys) <= MAX_SITES:
             raise OncoFusionError(
-                f"A study needs 1 to {MOST_SITES} enrolled sites, not {len(keys)}."
+                f"A study needs 1 to {MAX_SITES} enrolled sites, not {len(keys)}."
             )
         make_folds(plan, keys)
         return StudySpec(id=self.name, attempt=attempt, plan=plan, sites=keys, given=given)

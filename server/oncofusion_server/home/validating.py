@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.folds import FINAL
 from oncofusion.models.folder import load_model
-from oncofusion.provenance import GivenModel, TrainedOn
+from oncofusion.study.folds import FINAL
+from oncofusion.study.provenance import GivenModel, TrainedOn
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.studies import Order, Study
 

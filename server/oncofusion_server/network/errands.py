@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from oncofusion.messages.replies import Reply
-from oncofusion.messages.wire import read_reply, unwrap, wrap
+from oncofusion.protocol.replies import Reply
+from oncofusion.protocol.wire import read_reply, unwrap, wrap
 from oncofusion_server.network.backoff import Backoff
 
 _SECONDS_A_MESSAGE_LIVES = 3e8  # a missing site is waited for

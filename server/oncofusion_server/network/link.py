@@ -29,7 +29,7 @@ from flwr.superlink.grid.inmemory_grid import InMemoryGrid
 from flwr.superlink.routers.fleet.node_auth import authenticate_node
 from starlette.requests import Request
 
-from oncofusion.messages.wire import unwrap, wrap
+from oncofusion.protocol.wire import unwrap, wrap
 
 _FOREVER = 1e300  # a site that is away is waited for, so Flower must never count it as lost
 

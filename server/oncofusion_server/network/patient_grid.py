@@ -7,8 +7,8 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from oncofusion.messages.replies import Reason, Refusal
-from oncofusion.messages.wire import unwrap
+from oncofusion.protocol.replies import Reason, Refusal
+from oncofusion.protocol.wire import unwrap
 from oncofusion.record import to_bytes
 from oncofusion_server.network.backoff import Backoff
 from oncofusion_server.network.link import as_reply_to

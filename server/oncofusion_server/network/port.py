@@ -13,12 +13,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from oncofusion.messages.wire import MOST_BODY_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION
+from oncofusion.protocol.wire import MAX_BODY_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.network.link import Link, claimed_key, require_signature
 
 _SECONDS_A_PULL_WAITS = 10
-_MOST_SMALL_BODY_BYTES = 2**12
+_MAX_SMALL_BODY_BYTES = 2**12
 
 
 class PublicPort:
@@ -47,7 +47,7 @@ class PublicPort:
     def _endpoint(
         self, handler: Callable[[str, bytes], bytes]
     ) -> Callable[[Request], Awaitable[Response]]:
-        most = MOST_BODY_BYTES if handler == self.link.push else _MOST_SMALL_BODY_BYTES
+        most = MAX_BODY_BYTES if handler == self.link.push else _MAX_SMALL_BODY_BYTES
 
         async def respond(request: Request) -> Response:
             key = self._admit(request, most)

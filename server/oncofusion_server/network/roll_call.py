@@ -3,10 +3,10 @@
 from flwr.serverapp import Grid
 
 from oncofusion.errors import some
-from oncofusion.messages.replies import Consent, Reason, Refusal
-from oncofusion.messages.requests import Propose
-from oncofusion.messages.wire import seal
-from oncofusion.spec import StudySpec
+from oncofusion.protocol.replies import Consent, Reason, Refusal
+from oncofusion.protocol.requests import Propose
+from oncofusion.protocol.wire import encode_request
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.network.errands import Errands
 
 _PASSING = (Reason.WAITING, Reason.STORAGE)
@@ -17,7 +17,7 @@ class RollCall:
     def __init__(self, grid: Grid, spec: StudySpec) -> None:
         self._grid = grid
         self._spec = spec
-        self._errands = Errands(grid, seal(spec, Propose(spec=spec)))
+        self._errands = Errands(grid, encode_request(spec, Propose(spec=spec)))
         self.nodes: dict[str, int] = {}
         # The latest answer of each other node that is online. None is no answer of ours.
         self.refusals: dict[int, Reason | None] = {}

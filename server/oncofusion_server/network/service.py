@@ -15,15 +15,15 @@ import uvicorn
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.health import health_service
-from oncofusion.locks import Flag
-from oncofusion.messages.wire import PROTOCOL_HEADER, PROTOCOL_VERSION
+from oncofusion.protocol.wire import PROTOCOL_HEADER, PROTOCOL_VERSION
 from oncofusion.security.enrolment import Address
+from oncofusion.storage.locks import Flag
 from oncofusion_server.app import server_app
-from oncofusion_server.conductor import Conductor
 from oncofusion_server.home.home import CoordinatorHome, Presence
 from oncofusion_server.home.studies import Study
 from oncofusion_server.network.link import Link, LinkGrid
 from oncofusion_server.network.port import PublicPort
+from oncofusion_server.runner import StudyRunner
 
 log = logging.getLogger("oncofusion.coordinator")
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -151,6 +151,6 @@ def _conduct(study: Study, link: Link) -> None:
     if not study.results.exists():
         log.info("%s is running.", study.name)
     nodes = {site: link.node(key) for site, key in order.spec.sites.items()}
-    app = server_app(lambda grid, _: Conductor(study, order).conduct(grid, nodes))
+    app = server_app(lambda grid, _: StudyRunner(study, order).conduct(grid, nodes))
     with closing(LinkGrid(link)) as grid:
         app(grid, link.context())

@@ -11,14 +11,14 @@ from matplotlib import rc_context
 
 from oncofusion.privacy.words import guarantee
 from oncofusion.stats.estimates import Estimate
-from oncofusion.storage import write_table
+from oncofusion.storage.files import write_table
 from oncofusion_server.findings import DOUBTS
 from oncofusion_server.report import figures, tables, text
 from oncofusion_server.report.checklist import CHECKLIST
 from oncofusion_server.report.tables import Table
 from oncofusion_server.results import Results
 
-_MOST_SERIES = 3
+_MAX_SERIES = 3
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section
         key=lambda rival: ((found := models[rival].versus) and found.auroc.value) or 0,
     )
     models = {key: models[key] for key in [name, *rivals]}  # one colour each, in every figure
-    leading = {key: models[key] for key in [name, *rivals][:_MOST_SERIES]}
+    leading = {key: models[key] for key in [name, *rivals][:_MAX_SERIES]}
     yield (
         "Performance",
         [

@@ -127,12 +127,12 @@ def site_table(results: Results) -> Table:
         [
             [
                 site + " (external)" * (site in results.plan.external_sites),
-                census.cancers,
-                census.controls,
-                census.excluded,
+                cohort_counts.cancers,
+                cohort_counts.controls,
+                cohort_counts.excluded,
                 *(figures.get(site, {}).get(metric) for metric in _MAIN[:3]),
             ]
-            for site, census in results.sites.items()
+            for site, cohort_counts in results.sites.items()
         ],
         f"A dash is a group of fewer than {results.plan.minimum_group_size} patients, which a "
         f"site withholds, or a figure that needs one. Patients are excluded by the plan's "

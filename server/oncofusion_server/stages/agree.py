@@ -7,16 +7,16 @@ from typing import Literal
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.contrast import ClassSums, ModalitySums
-from oncofusion.features.measurements import COVARIATES
-from oncofusion.features.names import Panel
-from oncofusion.features.origins import origin_key
-from oncofusion.features.recipe import QualityRule, Recipe
-from oncofusion.folds import FINAL, Fold, part_count
-from oncofusion.messages.replies import AssaySummary, Census, Consent, Description, Ready
-from oncofusion.messages.requests import Contrast, Draft, Prepare
-from oncofusion.plan import MOST_ABLATED_MODALITIES, Plan
+from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
+from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.origins import origin_key
+from oncofusion.preprocessing.recipe import QualityRule, Recipe
+from oncofusion.protocol.replies import AssaySummary, CohortCounts, Consent, Description, Ready
+from oncofusion.protocol.requests import Contrast, Draft, Prepare
 from oncofusion.record import Array
+from oncofusion.study.folds import FINAL, Fold, cv_fold_count
+from oncofusion.study.plan import MAX_ABLATED_MODALITIES, Plan
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.results import Coverage
@@ -46,7 +46,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Agreement:
-    censuses: dict[str, Census]
+    counts_by_site: dict[str, CohortCounts]
     recipes: dict[str, Recipe]  # by fold
     confounding: dict[str, float]
     coverage: dict[str, dict[str, Coverage]] = field(default_factory=dict)
@@ -62,7 +62,11 @@ def agree_recipes(
         [sites[name] for name in folds[FINAL].training_sites or sites], plan.minimum_group_size
     )
     described = Agreement(
-        {name: site.census for name, site in sites.items()}, {}, confounding, coverage(sites), sites
+        {name: site.cohort_counts for name, site in sites.items()},
+        {},
+        confounding,
+        coverage(sites),
+        sites,
     )
     if plan.describe_only:
         return described
@@ -99,13 +103,15 @@ def adopt(
     for name, fold in folds.items():
         _check_markers(fold, recipes[name], sites, findings)
     modalities = [*recipes[FINAL].modalities]
-    modalities = modalities if len(modalities) <= MOST_ABLATED_MODALITIES else []
+    modalities = modalities if len(modalities) <= MAX_ABLATED_MODALITIES else []
     consortium.spec = consortium.spec.with_modalities(modalities)
-    censuses = {name: site.census for name, site in sites.items() if isinstance(site, Description)}
+    counts_by_site = {
+        name: site.cohort_counts for name, site in sites.items() if isinstance(site, Description)
+    }
     holders = {
-        name: sole_holders(censuses, fold.training_sites)
+        name: sole_holders(counts_by_site, fold.training_sites)
         for name, fold in folds.items()
-        if censuses
+        if counts_by_site
     }
     requests = {
         site: Prepare(
@@ -124,7 +130,7 @@ def adopt(
 
 def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
     training = [sites[site] for site in fold.training_sites]
-    parts = [part for part in range(part_count(plan)) if part != fold.held_part]
+    parts = [part for part in range(cv_fold_count(plan)) if part != fold.held_cv_fold]
     origins = {origin_key(name): name for site in reversed(training) for name in site.origins}
     return Evidence(
         summaries={
@@ -132,7 +138,7 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
             for modality in sorted({name for site in training for name in site.assays})
         },
         parts=parts,
-        patients=sum(site.part_sizes[part] for site in training for part in parts),
+        patients=sum(site.cv_fold_sizes[part] for site in training for part in parts),
         origins=[origins[key] for key in sorted(origins)],
     )
 
@@ -190,7 +196,7 @@ def _check_class_sizes(plan: Plan, fold: Fold, sizes: Array, sites: dict[str, De
     """`sizes` has the fold's controls and cancers, with those that their sites withhold."""
     minimum = plan.minimum_group_size
     internal = [site for name, site in sites.items() if name not in plan.external_sites]
-    can_split = max(sum(site.part_sizes) for site in internal) >= 2 * minimum * plan.folds
+    can_split = max(sum(site.cv_fold_sizes) for site in internal) >= 2 * minimum * plan.folds
     for label, size in zip(("controls", "cancers"), np.rint(sizes), strict=True):
         if size < minimum:
             raise OncoFusionError(
@@ -211,7 +217,7 @@ def _why_no_marker(plan: Plan, evidence: Evidence, constant: list[str]) -> str:
     if plan.privacy:
         return "Under privacy, a marker needs enough patients to show through the noise."
     if not any(sketch.sizes.any() for sketch in sketches):
-        within = ", in each cross-validation part" if part_count(plan) > 1 else ""
+        within = ", in each cross-validation part" if cv_fold_count(plan) > 1 else ""
         return (
             f"A site describes a marker only from {2 * plan.minimum_group_size} patients up{within}"
             ", and no training site has so many."

@@ -1,12 +1,12 @@
 """The training sites' out-of-fold scores, from which calibration and thresholds come."""
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.requests import Calibrate
+from oncofusion.protocol.requests import Calibrate
 from oncofusion.record import Array
 from oncofusion.security.secure_sum import ONE_COUNT
-from oncofusion.spec import StudySpec
 from oncofusion.stats import score_grid
 from oncofusion.stats.distribution import Distribution
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.train import Run

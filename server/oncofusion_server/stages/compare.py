@@ -3,11 +3,11 @@
 import operator
 from functools import reduce
 
-from oncofusion.messages.replies import Comparison
-from oncofusion.plan import Plan
+from oncofusion.protocol.replies import Comparison
 from oncofusion.stats.clinical import holm
 from oncofusion.stats.estimates import Effect, Tally
 from oncofusion.stats.meta import paired_differences
+from oncofusion.study.plan import Plan
 from oncofusion_server.results import Validation, Versus
 
 _MOVES = ("controls_cleared", "controls_called", "cancers_missed", "cancers_found")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from oncofusion.messages.replies import Census, Description
+from oncofusion.protocol.replies import CohortCounts, Description
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.roc import area_under_roc
 
@@ -11,7 +11,7 @@ _FITTING_STEPS = 200
 
 
 def measure_confounding(sites: list[Description], minimum: int) -> dict[str, float]:
-    found = by_site([site.census for site in sites], (1, minimum - 1))
+    found = by_site([site.cohort_counts for site in sites], (1, minimum - 1))
     if batches := [site.confounders.batch for site in sites if site.confounders.batch]:
         area = np.average(
             [part.value for part in batches], weights=[part.patients for part in batches]
@@ -30,11 +30,11 @@ def measure_confounding(sites: list[Description], minimum: int) -> dict[str, flo
     return found
 
 
-def by_site(censuses: list[Census], withheld: tuple[int, int]) -> dict[str, float]:
+def by_site(counts_by_site: list[CohortCounts], withheld: tuple[int, int]) -> dict[str, float]:
     """A withheld count lies in the range `withheld`. It is taken as the one that is most like the
     other sites', so that hiding it never makes sites look different.
     """
-    counts = np.array([site.classes for site in censuses], float)  # NaN where withheld
+    counts = np.array([site.classes for site in counts_by_site], float)  # NaN where withheld
     hidden = np.isnan(counts)
     counts[hidden] = np.mean(withheld)
     for _ in range(_FITTING_STEPS):
@@ -42,7 +42,7 @@ def by_site(censuses: list[Census], withheld: tuple[int, int]) -> dict[str, floa
         alike = counts[:, ::-1] * totals / totals[::-1]
         counts[hidden] = alike[hidden].clip(*withheld)
     controls, cancers = counts.T
-    if len(censuses) < 2 or not (cancers.any() and controls.any()):
+    if len(counts_by_site) < 2 or not (cancers.any() and controls.any()):
         return {}
     shares = cancers / (cancers + controls).clip(1e-9)
     parts = (Distribution.of(shares[own > 0], own[own > 0]) for own in (cancers, controls))

@@ -6,10 +6,10 @@ from typing import get_args
 
 from flwr.serverapp import Grid
 
-from oncofusion.messages.replies import Ready, Reason, Refusal
-from oncofusion.messages.requests import Deliver, Delivered
-from oncofusion.messages.wire import seal
-from oncofusion.spec import StudySpec
+from oncofusion.protocol.replies import Ready, Reason, Refusal
+from oncofusion.protocol.requests import Deliver, Delivered
+from oncofusion.protocol.wire import encode_request
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.home.studies import Deliveries
 from oncofusion_server.network.errands import Errands
 
@@ -20,7 +20,7 @@ class Delivery:
     def __init__(self, grid: Grid, spec: StudySpec, results: Path) -> None:
         paths = {name: results / name for name in get_args(Delivered)}
         files = {name: path.read_bytes() for name, path in paths.items() if path.exists()}
-        self._errands = Errands(grid, seal(spec, Deliver(files=files)))
+        self._errands = Errands(grid, encode_request(spec, Deliver(files=files)))
 
     def poll(self, deliveries: Deliveries, nodes: Mapping[str, int]) -> Deliveries:
         """Send to the sites that are owed the results, and note the answers that have come."""

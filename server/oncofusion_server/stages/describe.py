@@ -7,20 +7,20 @@ from itertools import compress
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.names import Panel
-from oncofusion.features.recipe import Recipe, orders_apart
-from oncofusion.folds import FINAL, part_count
-from oncofusion.messages.replies import (
+from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.recipe import Recipe, orders_apart
+from oncofusion.protocol.replies import (
     AssaySummary,
-    Census,
+    CohortCounts,
     Consent,
     Description,
     NoisedDescription,
 )
-from oncofusion.messages.requests import Describe, SoleHolders
-from oncofusion.plan import Plan
+from oncofusion.protocol.requests import Describe, SoleHolders
 from oncofusion.record import Array
-from oncofusion.spec import StudySpec
+from oncofusion.study.folds import FINAL, cv_fold_count
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.results import Coverage
@@ -50,9 +50,9 @@ def describe_sites(
     return sites
 
 
-def sole_holders(censuses: Mapping[str, Census], sites: Collection[str]) -> SoleHolders:
+def sole_holders(counts_by_site: Mapping[str, CohortCounts], sites: Collection[str]) -> SoleHolders:
     """For each class, the one site that reports it, if there is only one."""
-    holders = ([site for site in sites if censuses[site].classes[label]] for label in (0, 1))
+    holders = ([site for site in sites if counts_by_site[site].classes[label]] for label in (0, 1))
     controls, cancers = (found[0] if len(found) == 1 else None for found in holders)
     return controls, cancers
 
@@ -85,17 +85,17 @@ def coverage(sites: dict[str, Description]) -> dict[str, dict[str, Coverage]]:
 
 
 def _fits(plan: Plan, name: str, site: Description) -> bool:
-    parts = part_count(plan)
+    parts = cv_fold_count(plan)
     lists = [
         part for assay in site.assays.values() for part in (assay.sketches, *assay.quality.values())
     ]
-    return len(site.part_sizes) == parts and all(len(part) == parts for part in lists)
+    return len(site.cv_fold_sizes) == parts and all(len(part) == parts for part in lists)
 
 
 def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
     training, minimum = spec.folds[FINAL].training_sites, spec.plan.minimum_group_size
     for label in ("cancers", "controls") if training and not spec.plan.describe_only else ():
-        counts = [getattr(sites[site].census, label) for site in training]
+        counts = [getattr(sites[site].cohort_counts, label) for site in training]
         if all(count == 0 for count in counts):
             raise OncoFusionError(f"No training site has any {label}.")
         if not any(counts):
@@ -194,7 +194,7 @@ def _check_restating(
     pairs, separated = 0, np.zeros(len(markers))
     for other in sites.values():
         if assay := other.assays.get(modality):
-            size = min(count or 0 for count in other.census.classes)
+            size = min(count or 0 for count in other.cohort_counts.classes)
             pairs += size
             separated += size * (
                 Panel(assay.remarks.get("restated_label", [])).locate(markers)[0] >= 0

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from oncofusion.folds import FINAL
-from oncofusion.messages.replies import Census, Evaluation, Placements
-from oncofusion.messages.requests import Evaluate, Place, PooledScores, Pooling
 from oncofusion.models.predictor import Predictor
+from oncofusion.protocol.replies import CohortCounts, Evaluation, Placements
+from oncofusion.protocol.requests import Evaluate, Place, PooledScores, Pooling
 from oncofusion.security.secure_sum import ONE_COUNT
-from oncofusion.spec import StudySpec
 from oncofusion.stats import score_grid
+from oncofusion.study.folds import FINAL
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium, totals_of, vectors_fit
 from oncofusion_server.results import Validation
 from oncofusion_server.stages.calibrate import class_distributions
@@ -39,7 +39,9 @@ def held_out_predictors(
 
 
 def evaluate(
-    consortium: Consortium, predictors: dict[str, Predictor], censuses: Mapping[str, Census]
+    consortium: Consortium,
+    predictors: dict[str, Predictor],
+    counts_by_site: Mapping[str, CohortCounts],
 ) -> Evaluated:
     spec = consortium.spec
     scopes = (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
@@ -47,7 +49,7 @@ def evaluate(
     requests = {
         site: Evaluate(
             predictors=held_out_predictors(spec, predictors, site),
-            pooling=Pooling(predictors=digests, sole_holders=sole_holders(censuses, scope)),
+            pooling=Pooling(predictors=digests, sole_holders=sole_holders(counts_by_site, scope)),
         )
         for scope in scopes
         for site in scope

@@ -8,17 +8,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.names import Panel, evenly_chosen
-from oncofusion.messages.replies import Description, Fingerprints
-from oncofusion.messages.requests import MOST_VIEWS, Overlap, View
+from oncofusion.preprocessing.names import Panel, evenly_chosen
+from oncofusion.protocol.replies import Description, Fingerprints
+from oncofusion.protocol.requests import MAX_VIEWS, Overlap, View
 from oncofusion.record import Array
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.describe import measured_markers
 
-_MOST_MARKERS = 500  # of a modality; more would add time, and no certainty
-_BLOCK_MARKERS, _MOST_BLOCKS = 16, 3
-_MOST_NAMED_PAIRS = 5
+_MAX_MARKERS = 500  # of a modality; more would add time, and no certainty
+_BLOCK_MARKERS, _MAX_BLOCKS = 16, 3
+_MAX_NAMED_PAIRS = 5
 
 
 def check_overlap(
@@ -27,7 +27,7 @@ def check_overlap(
     if len(sites) < 2:
         return
     views, dealt = _views(sites), sites[min(sites)].sealed_keys
-    patients = sum(sum(site.part_sizes) for site in sites.values())
+    patients = sum(sum(site.cv_fold_sizes) for site in sites.values())
     requests = {
         site: Overlap(views=views, patients=patients, sealed_key=dealt.get(site, b""))
         for site in sites
@@ -47,7 +47,7 @@ def check_overlap(
         return
     listed = "; ".join(
         f"{first!r} and {second!r} share at least {count:,}"
-        for (first, second), count in pairs.most_common(_MOST_NAMED_PAIRS)
+        for (first, second), count in pairs.most_common(_MAX_NAMED_PAIRS)
     )
     raise OncoFusionError(
         f"Sites hold samples with identical values: {listed}. A model would be tested on patients "
@@ -71,7 +71,7 @@ def _views(sites: dict[str, Description]) -> list[View]:
         holders = np.bincount(np.concatenate(places))
         for least in sorted({2, max(2, len(assays))}):
             markers = [panel.names[at] for at in np.flatnonzero(holders >= least).tolist()]
-            if markers and (markers := evenly_chosen(markers, _MOST_MARKERS)) != common.get(
+            if markers and (markers := evenly_chosen(markers, _MAX_MARKERS)) != common.get(
                 modality
             ):
                 common[modality] = markers
@@ -79,10 +79,10 @@ def _views(sites: dict[str, Description]) -> list[View]:
         blocks = math.ceil(len(common.get(modality, [])) / _BLOCK_MARKERS)
         coarse += [
             View(markers={modality: common[modality][start::blocks]}, coarse=True)
-            for start in range(min(blocks, _MOST_BLOCKS))
+            for start in range(min(blocks, _MAX_BLOCKS))
         ]
     together = [View(markers=common)] if len(common) > 1 else []
-    return (together + exact + coarse)[:MOST_VIEWS]
+    return (together + exact + coarse)[:MAX_VIEWS]
 
 
 def _shared(fingerprints: list[Array]) -> Array:

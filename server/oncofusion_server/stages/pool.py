@@ -10,15 +10,15 @@ from itertools import takewhile
 
 import numpy as np
 
-from oncofusion.features.origins import origin_key
-from oncofusion.messages.replies import Performance, Placement
-from oncofusion.messages.requests import PooledScores
-from oncofusion.stats.clinical import Reliability, f1_score, net_benefit, predictive_values
+from oncofusion.preprocessing.origins import origin_key
+from oncofusion.protocol.replies import Performance, Placement
+from oncofusion.protocol.requests import PooledScores
+from oncofusion.stats.clinical import CalibrationCurve, f1_score, net_benefit, predictive_values
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Estimate, Figure, Tally, wilson
 from oncofusion.stats.meta import random_effects
 from oncofusion.stats.roc import area_under_roc, average_precision, delong, roc_curve
-from oncofusion_server.results import METRICS, Curve, Curves, Validation
+from oncofusion_server.results import METRICS, Curves, RocCurve, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
 _CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point rests on a handful of patients
@@ -70,7 +70,7 @@ def summarise(
         pooled |= _pooled_curve_figures(total_scores, placements)
         rates, sensitivities = roc_curve(*total_scores.in_proportion())
         on_grid = sensitivities[np.searchsorted(rates, _CURVE_RATES + 1e-12) - 1]
-        roc = Curve(false_positive_rate=_CURVE_RATES.tolist(), sensitivity=on_grid.tolist())
+        roc = RocCurve(false_positive_rate=_CURVE_RATES.tolist(), sensitivity=on_grid.tolist())
     return Validation(
         pooled=pooled,
         meta={
@@ -114,7 +114,7 @@ def _clinical(
     ppv, npv = predictive_values(
         detected.figure().wilson_interval(), cleared.figure().wilson_interval(), prevalence
     )
-    reliability = Reliability(cancers, controls, detected.patients + cleared.patients)
+    reliability = CalibrationCurve(cancers, controls, detected.patients + cleared.patients)
     (_, predicted, observed), (statistic, p) = reliability.deciles(), reliability.hosmer_lemeshow()
     rates, recall = roc_curve(cancers, controls)
     at = np.searchsorted(recall, _RECALLS - 1e-9)

@@ -1,8 +1,8 @@
 """Wait until every site has agreed to take part."""
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.messages.replies import Consent
-from oncofusion.messages.requests import Propose
+from oncofusion.protocol.replies import Consent
+from oncofusion.protocol.requests import Propose
 from oncofusion_server.consortium import Consortium
 
 

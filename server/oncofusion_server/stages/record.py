@@ -3,11 +3,11 @@
 import hashlib
 import timeit
 
-from oncofusion.features.recipe import Recipe
-from oncofusion.folds import FINAL, Fold
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.study.folds import FINAL, Fold
+from oncofusion.study.plan import Plan
 from oncofusion_server.results import TrainingRecord
 
 _TOP_MARKERS, _TIMED_SAMPLES = 20, 500
@@ -24,8 +24,10 @@ def training_record(
     grid = plan.tuning.candidates()
     tuned = model.partition(":")[0] == "oncofusion" and len(grid) > 1
     return TrainingRecord(
-        held_out_sites=[*fold.test_sites] if fold.held_part is None and fold.name != FINAL else [],
-        held_out_part=None if fold.held_part is None else fold.held_part + 1,
+        held_out_sites=[*fold.test_sites]
+        if fold.held_cv_fold is None and fold.name != FINAL
+        else [],
+        held_out_part=None if fold.held_cv_fold is None else fold.held_cv_fold + 1,
         losses=losses,
         out_of_fold_auroc=inner_auroc,
         calibration=predictor.calibration,

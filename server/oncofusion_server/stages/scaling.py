@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncofusion.features.names import Panel
-from oncofusion.features.recipe import (
+from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.recipe import (
     NO_LIMIT,
-    Curve,
     Scaling,
+    Transform,
     apply_stated_limits,
     bend,
     piecewise_linear,
 )
-from oncofusion.messages.replies import AssaySummary, Sketch
-from oncofusion.plan import Features
+from oncofusion.protocol.replies import AssaySummary, Sketch
 from oncofusion.record import Array
+from oncofusion.study.plan import Features
 from oncofusion_server.stages.points import Points
 
 _CONCENTRATIONS = frozenset({"protein", "metabolite", "mutation", "end_motif"})
@@ -107,7 +107,7 @@ def covariate_scaling(names: list[str]) -> Scaling:
         upper=NO_LIMIT * ones,
         below=centre,
         above=centre,
-        curve=Curve.IDENTITY * ones,
+        curve=Transform.IDENTITY * ones,
         unit=ones,
         centre=centre,
         scale=scale,
@@ -119,14 +119,14 @@ def covariate_scaling(names: list[str]) -> Scaling:
 
 def _curves(modality: str, raw: Points) -> tuple[Array, Array]:
     """Logarithms for concentrations and logits for methylation, where the values allow."""
-    curve, unit = np.full(len(raw.values), Curve.IDENTITY), np.ones(len(raw.values), np.float32)
+    curve, unit = np.full(len(raw.values), Transform.IDENTITY), np.ones(len(raw.values), np.float32)
     if modality in _CONCENTRATIONS:
         zeros = raw.mean(raw.values <= 0)
         low_end = raw.quantiles((zeros + (1 - zeros) * _LOG_UNIT_SHARE)[:, None])[:, 0]
         logs = (raw.lowest >= 0) & (low_end > 0)
-        curve[logs], unit[logs] = Curve.LOG, low_end[logs]
+        curve[logs], unit[logs] = Transform.LOG, low_end[logs]
     elif modality == "methylation":
-        curve[(raw.lowest >= 0) & (raw.highest <= 1)] = Curve.LOGIT
+        curve[(raw.lowest >= 0) & (raw.highest <= 1)] = Transform.LOGIT
     return curve, unit
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from oncofusion.features.contrast import ModalitySums
-from oncofusion.features.recipe import ModalityRecipe, QualityRule, Scaling
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.class_sums import ModalitySums
+from oncofusion.preprocessing.recipe import ModalityRecipe, QualityRule, Scaling
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 from oncofusion_server.findings import Findings
 
 _NOTABLE_IMBALANCE, _STRONG_IMBALANCE = 0.9, 0.7

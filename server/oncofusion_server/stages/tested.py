@@ -5,14 +5,14 @@ from itertools import compress
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.measurements import COVARIATES
-from oncofusion.features.names import Panel
-from oncofusion.features.recipe import Scaling
-from oncofusion.folds import FINAL, Fold
-from oncofusion.messages.replies import AssaySummary, NoisedAssay
-from oncofusion.messages.requests import Draft
+from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.recipe import Scaling
+from oncofusion.protocol.replies import AssaySummary, NoisedAssay
+from oncofusion.protocol.requests import Draft
 from oncofusion.record import Array
-from oncofusion.spec import StudySpec
+from oncofusion.study.folds import FINAL, Fold
+from oncofusion.study.spec import StudySpec
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.describe import Described, measured_markers
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncofusion.features.recipe import Recipe
-from oncofusion.messages.requests import Train
 from oncofusion.models.build import build_model
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.protocol.requests import Train
 from oncofusion.record import Array, Floats, Record
 from oncofusion_server.consortium import Consortium
 
@@ -31,7 +31,7 @@ def train(
         name: build_model(training.model, spec.plan, recipes[training.fold.name])
         for name, training in spec.trainings.items()
     }
-    checkpoint = consortium.shelf.get("checkpoint", Checkpoint) or Checkpoint(
+    checkpoint = consortium.checkpoints.get("checkpoint", Checkpoint) or Checkpoint(
         rounds_done=0,
         states={name: model.start(spec.random(name, "start")) for name, model in models.items()},
     )
@@ -58,7 +58,7 @@ def train(
             for name in running
         }
         checkpoint = Checkpoint(rounds_done=index + 1, states=states | moved)
-        consortium.shelf.put("checkpoint", checkpoint)
+        consortium.checkpoints.put("checkpoint", checkpoint)
     return {
         name: Run(models[name].weights(state), state.get("losses", np.zeros(0)).tolist())
         for name, state in checkpoint.states.items()

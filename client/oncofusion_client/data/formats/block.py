@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.features.measurements import Assay
-from oncofusion.features.names import Panel
+from oncofusion.preprocessing.measurements import Assay
+from oncofusion.preprocessing.names import Panel
 from oncofusion.record import Array
 from oncofusion_client.data.layout import AssaySource, files_of
-from oncofusion_client.data.report import Report
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.roster import Matcher, Roster
 
-MOST_CELLS = 2 * 10**9
+MAX_CELLS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Reading:
     folder: Path
     source: AssaySource
     roster: Roster
-    report: Report
+    report: ReadingLog
 
     def matcher(self, file: str) -> Matcher:
         return Matcher(self.roster, self.source, self.report, file)
@@ -60,8 +60,8 @@ def uncensored(markers: list[str], values: Array, **more: Any) -> Assay:
 
 
 def require_size(name: str, samples: int, markers: int) -> None:
-    if samples * markers > MOST_CELLS:
-        raise OncoFusionError(f"{name}: more than the limit of {MOST_CELLS:,} values.")
+    if samples * markers > MAX_CELLS:
+        raise OncoFusionError(f"{name}: more than the limit of {MAX_CELLS:,} values.")
 
 
 def join(blocks: list[Block], place_of_row: Array) -> Assay:

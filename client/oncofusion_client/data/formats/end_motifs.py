@@ -26,7 +26,7 @@ from oncofusion_client.data.layout import files_of
 from oncofusion_client.data.rows import open_bytes
 
 # samtools view -f 3 -F 3852 -q 30, then pairs that face each other on one autosome.
-_REQUIRED_FLAGS, _FORBIDDEN_FLAGS, _LEAST_QUALITY = 3, 3852, 30
+_REQUIRED_FLAGS, _FORBIDDEN_FLAGS, _MIN_QUALITY = 3, 3852, 30
 _LENGTHS = (20, 1000)
 _AUTOSOMES = frozenset(map(str, range(1, 23)))
 _FRAGMENTS_AT_ONCE = 200_000
@@ -138,7 +138,7 @@ def _aligned_fragments(path: Path, reference: Any) -> Iterator[Fragment]:
                 if (
                     flags & _REQUIRED_FLAGS != _REQUIRED_FLAGS
                     or flags & _FORBIDDEN_FLAGS
-                    or read.mapping_quality < _LEAST_QUALITY
+                    or read.mapping_quality < _MIN_QUALITY
                 ):
                     continue
                 own = (
@@ -169,7 +169,7 @@ def _listed_fragments(path: Path) -> Iterator[Fragment]:
                 start, end = int(cells[1]), int(cells[2])
                 if start < 0:
                     raise ValueError
-                if len(cells) < 4 or int(cells[3 + (len(cells) > 5)]) >= _LEAST_QUALITY:
+                if len(cells) < 4 or int(cells[3 + (len(cells) > 5)]) >= _MIN_QUALITY:
                     yield cells[0].decode(), start, end
             except (ValueError, IndexError):
                 raise OncoFusionError(

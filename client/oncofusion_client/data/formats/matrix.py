@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from oncofusion.record import Array
-from oncofusion_client.data.formats.block import MOST_CELLS, require_size
+from oncofusion_client.data.formats.block import MAX_CELLS, require_size
 from oncofusion_client.data.numbers import LARGEST
-from oncofusion_client.data.rows import MOST_LINE_BYTES, open_bytes
+from oncofusion_client.data.rows import MAX_LINE_BYTES, open_bytes
 from oncofusion_client.data.table import Table, tidy
-from oncofusion_client.work.cores import core_count
+from oncofusion_client.local.cores import core_count
 
 _BLOCK_BYTES = 2**22
 
@@ -29,15 +29,15 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     path, width = table.rows.path, len(table.columns) - 1
     # Pages that are never written cost nothing, so reserve room for the most that could come.
     most_cells = min(
-        MOST_CELLS, path.stat().st_size * (4 if path.suffix.lower() == ".gz" else 1) // 2
+        MAX_CELLS, path.stat().st_size * (4 if path.suffix.lower() == ".gz" else 1) // 2
     )
     matrix, filled = np.empty((most_cells // width + 1, width), np.float32), 0
     names, waiting = list[str](), deque[Future[list[str]]]()
     try:
         with open_bytes(path) as file, ThreadPoolExecutor(core_count()) as cores:
             for _ in range(table.header_line):
-                file.readline(MOST_LINE_BYTES)
-            while block := file.read(_BLOCK_BYTES) + file.readline(MOST_LINE_BYTES):
+                file.readline(MAX_LINE_BYTES)
+            while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
                 lines = list(filter(None, block.splitlines()))
                 rows, filled = matrix[filled : filled + len(lines)], filled + len(lines)
                 require_size(table.name, filled, width)

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from oncofusion.features.measurements import Assay
-from oncofusion.features.names import is_unit
+from oncofusion.preprocessing.measurements import Assay
+from oncofusion.preprocessing.names import is_unit
 from oncofusion.record import Array
 from oncofusion_client.data.formats.block import Block, Reading, require_size
 from oncofusion_client.data.formats.matrix import read_plain_matrix
 from oncofusion_client.data.layout import AssaySource, files_of
 from oncofusion_client.data.numbers import NumberReader
 from oncofusion_client.data.roster import Matcher
-from oncofusion_client.data.table import MOST_ROWS, Table, column_key, tidy
+from oncofusion_client.data.table import MAX_ROWS, Table, column_key, tidy
 
 _LABEL_KEYS = frozenset({"cancer", "cancertype", "stage", "patientid", "mrn", "dob", "nhsnumber"})
 Parsed = tuple[list[int], list[str], Array, Array]  # roster rows, markers, values, censoring
@@ -114,10 +114,8 @@ def _read_transposed(
     samples, markers, parsed = [table.columns[at] for at in chosen], list[str](), []
     for cells in table:
         if wanted(name := tidy(cells[names_at])):
-            if not name or column_key(name) in _LABEL_KEYS or len(markers) == MOST_ROWS:
-                raise table.fault(
-                    f"{name!r} cannot name a marker, or there are over {MOST_ROWS:,}."
-                )
+            if not name or column_key(name) in _LABEL_KEYS or len(markers) == MAX_ROWS:
+                raise table.fault(f"{name!r} cannot name a marker, or there are over {MAX_ROWS:,}.")
             markers.append(name)
             require_size(table.name, len(samples), len(markers))
             parsed.append(numbers.row([cells[at] for at in chosen], samples))

@@ -1,6 +1,6 @@
 """CancerA1DE: each marker may depend on one other."""
 
-from oncofusion.models.programs.dependence import Dependence
+from oncofusion.models.sums.dependence import Dependence
 
 
 class A1de(Dependence):

@@ -1,6 +1,6 @@
 """CancerA2DE: each marker may depend on two others."""
 
-from oncofusion.models.programs.dependence import Dependence
+from oncofusion.models.sums.dependence import Dependence
 
 
 class A2de(Dependence):

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.features.names import Panel
-from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.catalogue.random_forest import RandomForest
 from oncofusion.models.combinations import Bundle
-from oncofusion.models.programs import steps
-from oncofusion.models.programs.program import Asking, Design, Program
 from oncofusion.models.protocol import Scores
-from oncofusion.plan import Plan
+from oncofusion.models.sums import steps
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
+from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
 _EDGES = np.linspace(-3, 6, 145)
-_MOST_MULTIPLES = 20  # of the threshold; far past it the probability is 1 anyway
+_MAX_MULTIPLES = 20  # of the threshold; far past it the probability is 1 anyway
 _STANDARD, _RAISED = range(2)
 
 
-class CancerSeek(Program):
+class CancerSeek(SumFitted):
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self._forest = RandomForest(plan, recipe, of_origins=True)
         super().__init__(plan, recipe, Bundle([self._forest]))
@@ -37,12 +37,12 @@ class CancerSeek(Program):
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
         counts = yield from steps.histograms(
-            self, Design(_STANDARD), len(self._places), _EDGES, thinning=2
+            self, FeatureSpec(_STANDARD), len(self._places), _EDGES, thinning=2
         )
         below = counts[:, 0].cumsum(axis=2) / counts[:, 0].sum(axis=2, keepdims=True).clip(1e-9)
         cuts = _EDGES[(below[..., :-1] < 0.95).sum(axis=2).clip(max=len(_EDGES) - 1)]
         lines, _ = yield from steps.fit_lines(
-            self, Design(_RAISED, [cuts]), len(self._places), penalty=0.01
+            self, FeatureSpec(_RAISED, [cuts]), len(self._places), penalty=0.01
         )
         return [cuts, lines, *prelude_weights]
 
@@ -52,7 +52,7 @@ class CancerSeek(Program):
             return np.tile(scores, (self.members, 1, 1))
         multiples = self._raw(scores) / np.abs(self._raw(parts[0])[:, None]).clip(1e-30)
         kept = (scores > parts[0][:, None]) | ~self._is_protein
-        return multiples.clip(-_MOST_MULTIPLES, _MOST_MULTIPLES) * kept / 4
+        return multiples.clip(-_MAX_MULTIPLES, _MAX_MULTIPLES) * kept / 4
 
     def predict(self, parts: list[Array], inputs: Inputs) -> Scores:
         cuts, lines, forest = parts

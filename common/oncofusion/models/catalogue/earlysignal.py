@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from oncofusion.features.recipe import Recipe
 from oncofusion.models.catalogue.xgboost import XgBoost
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.study.plan import Plan
 
-_MOST_MISSING, _PROBES = 0.2, 5000
+_MAX_MISSING, _PROBES = 0.2, 5000
 
 
 class EarlySignal(XgBoost):
@@ -15,7 +15,7 @@ class EarlySignal(XgBoost):
         spreads = np.hstack(
             [
                 part.scaling.scale
-                * (part.missing <= _MOST_MISSING)
+                * (part.missing <= _MAX_MISSING)
                 * (name == "methylation" or "methylation" not in recipe.modalities)
                 for name, part in recipe.modalities.items()
             ]

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models.batches import Batch
 from oncofusion.models.layers import Dense
 from oncofusion.models.network import LinearNetwork
-from oncofusion.plan import Plan
+from oncofusion.models.neural.batches import Batch
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
 
 class Logistic(LinearNetwork):

@@ -1,6 +1,6 @@
 """Naive Bayes on discretised markers: the estimator with no dependence."""
 
-from oncofusion.models.programs.dependence import Dependence
+from oncofusion.models.sums.dependence import Dependence
 
 
 class NaiveBayes(Dependence):

@@ -17,14 +17,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from oncofusion.features.recipe import Inputs, Recipe, piecewise_linear
-from oncofusion.models.batches import Batch
 from oncofusion.models.layers import Dense, Layers
 from oncofusion.models.network import EXCLUDED, Network, Outputs
-from oncofusion.plan import Plan
+from oncofusion.models.neural.batches import Batch
+from oncofusion.preprocessing.recipe import Inputs, Recipe, piecewise_linear
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
-_LEAST_OBSERVED = 0.5
+_MIN_OBSERVED = 0.5
 
 
 class OncoFusion(Network):
@@ -99,7 +99,7 @@ class OncoFusion(Network):
     def _encode_modalities(self, layers: Layers, batch: Batch) -> tuple[Tensor, Tensor]:
         """Tokens [E, D, M, B], and the linear path's outputs."""
         # Masked markers are zeros: scale up the rest, so that gaps do not read as a weak signal.
-        boost = 1 / batch.observed.clamp(min=_LEAST_OBSERVED * (1 - self.dropout[0]))
+        boost = 1 / batch.observed.clamp(min=_MIN_OBSERVED * (1 - self.dropout[0]))
         linear_weight = boost * batch.quality * (batch.observed > 0)
         tokens, linear = [], []
         for index, codes in enumerate(batch.codes):

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
-from oncofusion.features.measurements import COVARIATES
-from oncofusion.features.recipe import Inputs, Recipe
-from oncofusion.models.programs import steps
-from oncofusion.models.programs.program import Asking, Design, Program
-from oncofusion.models.programs.selectors import backward_aic, lasso, least_redundant
 from oncofusion.models.protocol import Scores
-from oncofusion.plan import Plan
+from oncofusion.models.sums import steps
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
+from oncofusion.models.sums.selectors import backward_aic, lasso, least_redundant
+from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
 _SIGNIFICANT = ndtri(1 - 0.01 / 2)
-_MOST_CANDIDATES, _MOST_RANKED, _MOST_FACTORS = 250, 100, 40
+_MAX_CANDIDATES, _MAX_RANKED, _MAX_FACTORS = 250, 100, 40
 _STANDARD, _WEIGHTED, _FUSED = range(3)
 
 
-class RadmC(Program):
+class RadmC(SumFitted):
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self.most_questions = 2 + (len(recipe.modalities) + 2) * (steps.NEWTON_STEPS + 1)
         super().__init__(plan, recipe)
@@ -32,8 +32,10 @@ class RadmC(Program):
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
         width = len(self.recipe.markers())
-        classes = yield from steps.moments(self, Design(_STANDARD), width)
-        counts = yield from steps.histograms(self, Design(_STANDARD), width, np.linspace(-3, 3, 25))
+        classes = yield from steps.moments(self, FeatureSpec(_STANDARD), width)
+        counts = yield from steps.histograms(
+            self, FeatureSpec(_STANDARD), width, np.linspace(-3, 3, 25)
+        )
         patients, relevance = classes.counts.sum(axis=1), classes.correlation_with_class()
         rank_sum = np.abs(steps.areas(counts) - 0.5) * np.sqrt(
             12 * classes.counts.prod(axis=1) / (patients + 1)
@@ -44,16 +46,14 @@ class RadmC(Program):
         for at, markers in enumerate(self._omics):
             chosen, weights = yield from self._select(markers, evidence, classes)
             line, _ = yield from steps.fit_lines(
-                self, Design(_WEIGHTED, [chosen, weights]), chosen.shape[1], hinge=True
+                self, FeatureSpec(_WEIGHTED, [chosen, weights]), chosen.shape[1], hinge=True
             )
             np.put_along_axis(lines[:, at], chosen, line[:, 0, :-1] * weights, axis=1)
             lines[:, at, -1] = line[:, 0, -1]
-        factors = self._clinical[
-            steps.best(evidence[:, self._clinical].mean(axis=0), _MOST_FACTORS)
-        ]
+        factors = self._clinical[steps.best(evidence[:, self._clinical].mean(axis=0), _MAX_FACTORS)]
         kept = np.ones((1, len(self._omics) + len(factors)))
         for refit in (False, True):
-            design = Design(_FUSED, [lines, factors, kept], out_of_fold=True)
+            design = FeatureSpec(_FUSED, [lines, factors, kept], out_of_fold=True)
             fusion, hessians = yield from steps.fit_lines(self, design, kept.shape[1], penalty=0.01)
             if not refit:
                 kept = backward_aic(fusion.mean(axis=(0, 1)), hessians.mean(axis=(0, 1)))[None]
@@ -63,11 +63,13 @@ class RadmC(Program):
         self, markers: Array, evidence: Array, classes: steps.Moments
     ) -> Asking[tuple[Array, Array]]:
         """Each member's markers and their LASSO coefficients, scaled to at most 1."""
-        candidates = markers[steps.best(evidence[:, markers], _MOST_CANDIDATES)]
+        candidates = markers[steps.best(evidence[:, markers], _MAX_CANDIDATES)]
         mean, spread = (np.take_along_axis(part, candidates, axis=1) for part in classes.overall())
         relevance = np.take_along_axis(classes.correlation_with_class(), candidates, axis=1)
         grams = yield from steps.gram(
-            self, Design(_WEIGHTED, [candidates, np.ones(candidates.shape)]), candidates.shape[1]
+            self,
+            FeatureSpec(_WEIGHTED, [candidates, np.ones(candidates.shape)]),
+            candidates.shape[1],
         )
         weights = np.zeros(candidates.shape)
         for member, gram in enumerate(grams):
@@ -77,7 +79,7 @@ class RadmC(Program):
             )
             passed = max(1, np.count_nonzero(evidence[member, candidates[member]] > _SIGNIFICANT))
             ranked = least_redundant(
-                relevance[member, :passed], correlations[:passed, :passed], _MOST_RANKED
+                relevance[member, :passed], correlations[:passed, :passed], _MAX_RANKED
             )
             weights[member, ranked] = lasso(
                 relevance[member, ranked], correlations[np.ix_(ranked, ranked)], patients

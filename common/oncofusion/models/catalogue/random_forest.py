@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.protocol import Memory, Scores
 from oncofusion.models.trees.ensemble import Grower, TreeEnsemble
 from oncofusion.models.trees.table import binned, leaf_sums, tabulate
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
 _TREES = 100  # per member
 

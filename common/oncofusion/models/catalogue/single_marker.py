@@ -4,29 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oncofusion.features.recipe import Inputs
-from oncofusion.models.programs import steps, sums
-from oncofusion.models.programs.program import Asking, Design, Program, Question
 from oncofusion.models.protocol import Scores
+from oncofusion.models.sums import statistics, steps
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
+from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array
 
 _EDGES = np.linspace(-3, 3, 49)
 _STANDARD, _RANKED = range(2)
 
 
-class SingleMarker(Program):
+class SingleMarker(SumFitted):
     """The AUROC follows from the sum of the cancers' ranks, to which a site of any size can add."""
 
     most_questions = 2
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
         width, prevalence = len(self.recipe.markers()), self.recipe.prevalence or 0.5
-        counts = (yield from steps.histograms(self, Design(_STANDARD), width, _EDGES)).sum((0, 1))
+        counts = (yield from steps.histograms(self, FeatureSpec(_STANDARD), width, _EDGES)).sum(
+            (0, 1)
+        )
         shares = counts / counts.sum(axis=1, keepdims=True).clip(1e-9)
         ranks = (shares.cumsum(axis=1) - shares / 2 - 0.5) * counts.any(axis=1, keepdims=True)
-        design = Design(_RANKED, [ranks], everyone=True)
-        leads = yield Question(
-            design, sums.covariances, (self.members, width), [np.array([prevalence])]
+        design = FeatureSpec(_RANKED, [ranks], everyone=True)
+        leads = yield Query(
+            design, statistics.covariances, (self.members, width), [np.array([prevalence])]
         )
         lead = leads.mean(axis=0)
         order = steps.best(np.abs(lead), width)

@@ -5,20 +5,20 @@ from contextlib import suppress
 
 import numpy as np
 
-from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.build import build_model
 from oncofusion.models.combinations import Bundle
 from oncofusion.models.packing import unpack
-from oncofusion.models.programs import steps
-from oncofusion.models.programs.program import Asking, Design, Program
 from oncofusion.models.protocol import LeftOut, Scores
-from oncofusion.plan import Plan
+from oncofusion.models.sums import steps
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
+from oncofusion.study.plan import Plan
 
 _BASES = ("logistic", "svm", "random_forest", "xgboost")
 
 
-class Stacking(Program):
+class Stacking(SumFitted):
     most_questions = steps.NEWTON_STEPS
     left_out = LeftOut.SITES
 
@@ -28,7 +28,7 @@ class Stacking(Program):
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
         lines, _ = yield from steps.fit_lines(
-            self, Design(0, prelude_weights, out_of_fold=True, everyone=True), len(_BASES)
+            self, FeatureSpec(0, prelude_weights, out_of_fold=True, everyone=True), len(_BASES)
         )
         return [lines, *prelude_weights]
 

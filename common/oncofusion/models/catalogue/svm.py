@@ -6,12 +6,12 @@ Support vectors would be patients' rows, and random features hold none (Rahimi a
 import torch
 from torch import Tensor
 
-from oncofusion.features.recipe import Recipe
-from oncofusion.models.batches import Batch
 from oncofusion.models.catalogue.linear_svm import LinearSvm
 from oncofusion.models.layers import Dense
-from oncofusion.plan import Plan
+from oncofusion.models.neural.batches import Batch
+from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.seeds import stream
+from oncofusion.study.plan import Plan
 
 _FREQUENCIES = 768  # per member, each giving a sine and a cosine
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from oncofusion.features.recipe import Inputs, Recipe
 from oncofusion.models.protocol import NOTHING, LeftOut, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.trees.table import MARKER, Split, binned, checked, leaf_sums, tabulate
-from oncofusion.plan import Plan
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, ShapeError
+from oncofusion.study.plan import Plan
 
 
 class TreeEnsemble(ABC):

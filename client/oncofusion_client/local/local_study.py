@@ -1,0 +1,217 @@
+"""One study's models at one site. What it returns is exact, and stays behind the gate."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from oncofusion.models.build import build_model
+from oncofusion.models.predictor import Predictions, Predictor
+from oncofusion.models.protocol import (
+    Learner,
+    LeftOut,
+    Memory,
+    Model,
+    TrainingRows,
+    Update,
+    left_out_by,
+)
+from oncofusion.preprocessing.origins import origin_key
+from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.protocol import requests
+from oncofusion.protocol.replies import Reason
+from oncofusion.record import Array, ShapeError
+from oncofusion.storage.files import write_table
+from oncofusion.study.folds import Fold
+from oncofusion.study.spec import StudySpec
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
+from oncofusion_client.local.patients import PatientSplit
+from oncofusion_client.local.predictions import COLUMNS, prediction_rows
+from oncofusion_client.release.refusal import RefusedError, require_in_plan
+
+T = TypeVar("T")
+
+
+class LocalStudy:
+    def __init__(
+        self, spec: StudySpec, site: str, cohort: Cohort, patients: PatientSplit, cores: Executor
+    ) -> None:
+        self.spec, self.site, self.cohort = spec, site, cohort
+        self._patients, self._cores = patients, cores
+        self.measurements = cohort.measurements.with_covariates(spec.plan.features.covariates)
+        folds = spec.folds.values()
+        self.trained = {fold.name for fold in folds if site in fold.training_sites}
+        self.tested = {fold.name for fold in folds if site in fold.test_sites}
+        self.device = "cpu"
+        self.recipes: dict[str, Recipe] = {}
+        self.predictions: dict[str, Predictions] = {}  # by model
+        self._inputs: dict[str, Inputs] = {}
+        self.sole_holders: dict[str, requests.SoleHolders] = {}
+        self._models: dict[str, Model] = {}
+        self._predictors: dict[str, Predictor] = {}
+        self._learners: dict[str, Learner] = {}
+
+    def each(self, names: Collection[str], work: Callable[[str], T]) -> dict[str, T]:
+        return dict(zip(names, self._cores.map(work, names), strict=True))
+
+    def prepare(self, request: requests.Prepare) -> None:
+        members = self.spec.plan.training.members
+        require_in_plan(
+            set(request.recipes) == self.trained | self.tested, "Not this site's folds."
+        )
+        for recipe in request.recipes.values():
+            fits = all(len(part.chosen) == members for part in recipe.modalities.values())
+            require_in_plan(fits, "A recipe is for another number of ensemble members.")
+        self.recipes, self.spec = request.recipes, self.spec.with_modalities(request.modalities)
+        self.sole_holders = request.sole_holders
+        self._inputs = self.each(
+            self.recipes, lambda fold: self.recipes[fold].apply(self.measurements)
+        )
+
+    def train(
+        self,
+        request: requests.Train,
+        memories: dict[str, Memory],
+        share_of: Callable[[str], float],
+        generator_of: Callable[[str], np.random.Generator],
+    ) -> dict[str, Update]:
+        """Each training's update and memory. Both functions take a training's name."""
+        allowed = set(memories) if request.round else self._trainings(self.trained)
+        require_in_plan(set(request.broadcasts) <= allowed, "Not a running training of this site.")
+
+        def one(name: str) -> Update:
+            model = self._model(name)
+            require_in_plan(request.round < model.rounds, "More rounds than the plan names.")
+            if name not in self._learners:
+                fold = self.spec.trainings[name].fold
+                rows = self.training_rows(fold, share_of(name), self._inner_folds(name))
+                self._learners[name] = model.learner(rows)
+            try:
+                return self._learners[name].update(
+                    request.broadcasts[name],
+                    memories.get(name, {}),
+                    request.round,
+                    generator_of(name),
+                )
+            except ShapeError:
+                raise RefusedError(Reason.OUTSIDE_PLAN, "Weights of another size.") from None
+
+        return self.each(request.broadcasts, one)
+
+    def out_of_fold(self, request: requests.Calibrate) -> dict[str, tuple[Array, Array]]:
+        """Each training's scores by the members that left the patients out, and their rows."""
+        self._require_weights(request.weights, self.trained)
+        self._learners.clear()
+
+        def one(name: str) -> tuple[Array, Array]:
+            fold = self.spec.trainings[name].fold
+            rows = self._patients.training(fold)
+            scores = self._model(name).score(request.weights[name], self._inputs[fold.name][rows])
+            member = self._inner_folds(name)[rows]
+            return scores.logit[member, np.arange(len(member))], rows
+
+        return self.each(request.weights, one)
+
+    def predict(self, request: requests.Evaluate) -> None:
+        """Score every sample with the fold that holds it out."""
+        weights = {name: predictor.weights for name, predictor in request.predictors.items()}
+        self._require_weights(weights, self.tested)
+        self._predictors = request.predictors
+        self.predictions = self.each(self.spec.models, self.held_out)
+
+    def held_out(
+        self,
+        model: str,
+        inputs_of: Callable[[Recipe, Inputs, Array], Inputs] = lambda _, inputs, __: inputs,
+    ) -> Predictions:
+        """`inputs_of` may replace a fold's inputs. It also gets the recipe, and the rows."""
+        parts = []
+        for name, predictor in self._predictors.items():
+            if (training := self.spec.trainings[name]).model == model:
+                rows, recipe = (
+                    self._patients.held_out(training.fold),
+                    self.recipes[training.fold.name],
+                )
+                inputs = inputs_of(recipe, self._inputs[training.fold.name][rows], rows)
+                parts.append((rows, predictor.predict(self._model(name), recipe.origins, inputs)))
+        return Predictions.gather(parts)
+
+    def held_out_rows(self, fold: Fold) -> tuple[Inputs, Array]:
+        rows = self._patients.held_out(fold)
+        return self._inputs[fold.name][rows], self._patients.cancer[rows]
+
+    def write_predictions(self, path: Path) -> None:
+        rows = (
+            row
+            for model, predictions in self.predictions.items()
+            for row in prediction_rows(self.cohort, model, predictions)
+        )
+        write_table(path, COLUMNS, rows)
+
+    def _trainings(self, folds: set[str]) -> set[str]:
+        return {name for name, item in self.spec.trainings.items() if item.fold.name in folds}
+
+    def _model(self, name: str) -> Model:
+        if name not in self._models:
+            training = self.spec.trainings[name]
+            self._models[name] = build_model(
+                training.model, self.spec.plan, self.recipes[training.fold.name]
+            )
+        return self._models[name]
+
+    def holders_of(self, fold: Fold) -> requests.SoleHolders:
+        """Unless told otherwise, this site takes itself to be alone."""
+        return self.sole_holders.get(fold.name, (self.site, self.site))
+
+    def _inner_folds(self, name: str) -> Array:
+        """For each sample, the member of this training that leaves it out."""
+        plan, fold = self.spec.plan, self.spec.trainings[name].fold
+        way, place = left_out_by(self._model(name)), fold.training_sites.index(self.site)
+        holders = self.holders_of(fold)
+        vital = [holder == self.site for holder in holders]
+        if way is LeftOut.SITES and not any(vital):
+            return self._patients.whole_if_small(plan, fold, place)
+        # Under cross-validation, a class that is too small for every member does not train.
+        if way is LeftOut.GROUPS and plan.validation != "cross-validation":
+            return self._patients.in_groups(plan, place, vital)
+        return self._patients.inner_fold
+
+    def _require_weights(self, weights: dict[str, Array], folds: set[str]) -> None:
+        require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
+        for name, vector in weights.items():
+            require_in_plan(self._model(name).accepts(vector), "Weights of another size.")
+
+    def training_rows(
+        self, fold: Fold, share: float, inner_fold: Array | None = None
+    ) -> TrainingRows:
+        patients, recipe = self._patients, self.recipes[fold.name]
+        inner_fold = patients.inner_fold if inner_fold is None else inner_fold
+        rows = np.flatnonzero(patients.training(fold))
+        inputs = self._inputs[fold.name][rows]
+        if self.spec.plan.training.dilution and "methylation" in self.measurements.assays:
+            rng = self.spec.random("augment", self.site, fold.name)
+            usable = patients.training(fold) & self.measurements.assays["methylation"].present
+            copies, backgrounds = backgrounds_for(patients.cancer, inner_fold, usable, rng)
+            fractions = rng.choice(FRACTIONS[:6], len(copies)) * patients.cancer[copies]
+            coverage = self.spec.plan.evaluation.dilution_coverage
+            diluted = mixed(self.measurements, copies, backgrounds, fractions, coverage, rng)
+            rows, inputs = np.append(rows, copies), Inputs.join([inputs, recipe.apply(diluted)])
+        known = {origin_key(kind): at for at, kind in enumerate(recipe.origins)}
+        origin = np.array(
+            [known.get(origin_key(kind), -1) for kind in patients.cancer_type[rows]], int
+        )
+        # An origin that the recorded sex rules out would have an infinite loss.
+        typed = np.flatnonzero(origin >= 0)
+        origin[typed[inputs.possible[typed, origin[typed]] == 0]] = -1
+        return TrainingRows(
+            inputs,
+            patients.cancer[rows],
+            origin,
+            patients.index[rows],
+            inner_fold[rows],
+            share,
+            self.device,
+        )

@@ -1,0 +1,1 @@
+"""The exact regime: summaries of groups of patients, with no noise."""

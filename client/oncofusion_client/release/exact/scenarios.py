@@ -1,0 +1,143 @@
+"""A site's AUROC when its held-out data are degraded, taken apart, or diluted."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from itertools import combinations
+
+import numpy as np
+
+from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.record import Array
+from oncofusion.stats.estimates import Effect
+from oncofusion.stats.roc import exact_placements, mean_effect
+from oncofusion.study.plan import MAX_ABLATED_MODALITIES
+from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
+from oncofusion_client.local.local_study import LocalStudy
+from oncofusion_client.local.patients import PatientGroups
+
+_MAX_PERMUTED = 300
+Change = Callable[[str, Array, Recipe], Array]  # of one modality's standard scores
+
+
+def scenarios(study: LocalStudy, model: str, patients: PatientGroups) -> dict[str, Effect]:
+    plan, found = study.spec.plan, {}
+    if model not in plan.models or len(set(patients.cancer[patients.reported])) < 2:
+        return {}
+    rng = study.spec.random("scenarios", study.site)  # the same for every model
+    if plan.evaluation.robustness:
+        for name, values in _degraded(study, model, patients, rng):
+            found[name] = mean_effect(values, patients.cancer, patients.index)
+    if plan.evaluation.dilution and "methylation" in study.measurements.assays:
+        found |= _diluted(study, model, patients, study.spec.random("dilution", study.site))
+    return found
+
+
+def _degraded(
+    study: LocalStudy, model: str, patients: PatientGroups, rng: np.random.Generator
+) -> Iterator[tuple[str, Array]]:
+    """Placement values, or differences of them."""
+    recipes = [study.recipes[fold] for fold in sorted(study.tested)]
+    modalities = sorted({name for recipe in recipes for name in recipe.modalities})
+
+    def placed(change: Change) -> Array:
+        def inputs_of(recipe: Recipe, inputs: Inputs, _: Array) -> Inputs:
+            pairs = zip(recipe.modalities, inputs.scores, strict=True)
+            return replace(
+                inputs,
+                scores=[change(name, part, recipe).astype(np.float32) for name, part in pairs],
+            )
+
+        return exact_placements(study.held_out(model, inputs_of).logit, patients.cancer)
+
+    def masked(share: float) -> Change:
+        return lambda _, part, __: np.where(rng.random(part.shape) < share, np.nan, part)
+
+    def noised(spread: float) -> Change:
+        return lambda _, part, __: part + rng.normal(0, spread, part.shape)
+
+    @cache
+    def only(*kept: str) -> Array:
+        return placed(lambda name, part, _: part if name in kept else part * np.nan)
+
+    yield "robustness/intact", (intact := only(*modalities))
+    for share in (0.1, 0.2, 0.3):
+        yield f"robustness/{share:.0%} masked", placed(masked(share))
+    for spread in (0.25, 0.5):
+        yield f"robustness/noise of {spread} SD", placed(noised(spread))
+    for lost in modalities if len(modalities) > 1 else ():
+        yield f"robustness/without {lost}", only(*(name for name in modalities if name != lost))
+    if model != study.spec.plan.models[0]:
+        return
+    for name in modalities if (count := len(modalities)) <= MAX_ABLATED_MODALITIES else ():
+        others, shapley = [other for other in modalities if other != name], 0 * intact
+        for size in range(count):
+            for subset in combinations(others, size):
+                shapley += (
+                    (only(*sorted((*subset, name))) - only(*subset))
+                    / count
+                    / math.comb(count - 1, size)
+                )
+        yield f"shapley/{name}", shapley
+    for modality, marker in _to_permute(recipes[0]):
+        yield f"permutation/{modality}/{marker}", intact - placed(_permuted(modality, marker, rng))
+
+
+def _to_permute(recipe: Recipe) -> list[tuple[str, str]]:
+    """In a wide table, the markers that most members chose."""
+    markers = [
+        (name, marker)
+        for name, part in recipe.modalities.items()
+        for marker in part.scaling.markers
+    ]
+    widths = [
+        len(part.scaling.markers)
+        for part in recipe.modalities.values()
+        for _ in part.scaling.markers
+    ]
+    return [
+        markers[at] for at in np.lexsort((-recipe.chosen().sum(axis=0), widths))[:_MAX_PERMUTED]
+    ]
+
+
+def _permuted(modality: str, marker: str, rng: np.random.Generator) -> Change:
+    def change(name: str, part: Array, recipe: Recipe) -> Array:
+        if name == modality and marker in (markers := recipe.modalities[name].scaling.markers):
+            part, at = part.copy(), markers.index(marker)
+            known = ~np.isnan(part[:, at])
+            part[known, at] = rng.permutation(part[known, at])
+        return part
+
+    return change
+
+
+def _diluted(
+    study: LocalStudy, model: str, patients: PatientGroups, rng: np.random.Generator
+) -> dict[str, Effect]:
+    measurements, coverage = study.measurements, study.spec.plan.evaluation.dilution_coverage
+    usable = measurements.assays["methylation"].present
+    rows, partners = backgrounds_for(patients.cancer, patients.cv_fold, usable, rng)
+    if (
+        min(patients.count(rows[patients.cancer[rows] == label]) for label in (0, 1))
+        < patients.minimum
+    ):
+        return {}
+    backgrounds, found = np.arange(len(usable)), {}
+    backgrounds[rows] = partners
+
+    def diluted(fraction: float, recipe: Recipe, _: Inputs, held: Array) -> Inputs:
+        own = np.flatnonzero(held)
+        return recipe.apply(
+            mixed(
+                measurements, own, backgrounds[own], fraction * patients.cancer[own], coverage, rng
+            )
+        )
+
+    for fraction in FRACTIONS:
+        logit = study.held_out(model, partial(diluted, fraction)).logit[rows]
+        cancer = patients.cancer[rows]
+        found[f"dilution/{fraction}"] = mean_effect(
+            exact_placements(logit, cancer), cancer, patients.index[rows]
+        )
+    return found

@@ -1,0 +1,144 @@
+"""Summaries of scores: a site's own figures, and placement values."""
+
+from collections import Counter
+
+import numpy as np
+
+from oncofusion.disclosure.partition import REST, named_levels
+from oncofusion.models.predictor import Predictions
+from oncofusion.preprocessing.origins import origin_key
+from oncofusion.protocol.replies import Comparison, Performance, Placement
+from oncofusion.protocol.requests import PooledScores
+from oncofusion.record import Array
+from oncofusion.stats.estimates import Effect, Tally, rounded
+from oncofusion.stats.roc import bootstrap_precision, combined_areas, exact_auroc, placements
+from oncofusion.stats.score_grid import on_grid
+from oncofusion_client.local.patients import REPEATS, PatientGroups
+
+
+def performance(
+    predictions: Predictions,
+    patients: PatientGroups,
+    subgroups: list[str],
+    rng: np.random.Generator,
+) -> Performance:
+    cancers, controls = _reported_classes(patients)
+    types, guessed = patients.blocks["type"], predictions.origins[:, 0]
+    guesses = {
+        level: Counter(guessed[types == level])
+        for level in named_levels(types)
+        if (guessed != "").any()
+    }
+    logit, both = predictions.logit, cancers.any() and controls.any()
+    return Performance(
+        auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
+        auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
+        tallies=_tallies(predictions, patients, subgroups),
+        guesses=guesses,
+    )
+
+
+def _tallies(
+    predictions: Predictions, patients: PatientGroups, subgroups: list[str]
+) -> dict[str, Tally]:
+    cancers, controls = _reported_classes(patients)
+    outcomes = {}
+    if patients.reported.all():  # without a withheld class, the score would be far too good
+        outcomes["brier"] = ((predictions.probability - patients.cancer) ** 2, patients.reported)
+    for threshold in ("95", "99", "youden"):
+        calls = getattr(predictions, f"call_{threshold}")
+        outcomes[f"sensitivity_{threshold}"], outcomes[f"specificity_{threshold}"] = (
+            (calls, cancers),
+            (~calls, controls),
+        )
+    calls = predictions.call_99
+    if (predictions.origins != "").any():
+        folded = np.vectorize(origin_key, [object])
+        right = folded(predictions.origins) == folded(patients.cancer_type)[:, None]
+        outcomes["origin_top1"] = (right[:, 0], patients.typed)
+        outcomes["origin_top2"] = (right.any(axis=1), patients.typed)
+    for attribute in ("stage", "type", *subgroups):
+        blocks = patients.blocks[attribute]
+        for level in named_levels(blocks):
+            outcomes[f"sensitivity_99/{attribute}/{level}"] = (calls, cancers & (blocks == level))
+            outcomes[f"specificity_99/{attribute}/{level}"] = (~calls, controls & (blocks == level))
+    stages = patients.blocks["stage"]
+    if {"I", "II"} <= set(stages) or REST not in stages:  # or one of the two may be hidden
+        outcomes["sensitivity_99/stage/I-II"] = (calls, np.isin(stages, ["I", "II"]))
+    agreeing = np.isin(np.bincount(patients.index, calls * patients.weight).round(6), [0, 1])[
+        patients.index
+    ]
+    outcomes["repeat_agreement"] = (
+        agreeing,
+        patients.first_sample & (patients.blocks[REPEATS] == "repeated"),
+    )
+    tallies = {
+        metric: tally
+        for metric, (values, rows) in outcomes.items()
+        if (tally := _tally(values, rows, patients))
+    }
+    if "brier" in tallies:
+        # The exact sum of squares, beside the sum, would give away the worst patient's score.
+        tallies["brier"] = tallies["brier"].with_rounded_variance()
+    return tallies
+
+
+def comparison(
+    predictions: list[Predictions], pooled: list[PooledScores], patients: PatientGroups
+) -> Comparison:
+    """Of the first model in each list with the second."""
+    classes, (first, second) = _reported_classes(patients)[::-1], predictions
+    placed = [
+        np.where(
+            patients.cancer,
+            placements(on_grid(own.logit), True, scores.controls),
+            placements(on_grid(own.logit), False, scores.cancers),
+        )
+        for own, scores in zip(predictions, pooled, strict=True)
+    ]
+
+    def tallies(difference: Array) -> list[Tally | None]:
+        return [_tally((difference + 1) / 2, rows, patients) for rows in classes]
+
+    moves = 1 * first.call_99 - second.call_99
+    has_both = all(map(np.any, classes))
+    return Comparison(
+        auroc=_auroc_difference(first.logit, second.logit, patients) if has_both else None,
+        placements=[_placed((placed[0] - placed[1] + 1) / 2, rows, patients) for rows in classes],
+        calls=tallies(moves),
+        probabilities=[
+            part and part.with_rounded_variance()
+            for part in tallies(first.probability - second.probability)
+        ],
+        moved=[np.count_nonzero(moves[rows] == way) for rows in classes for way in (-1, 1)],
+    )
+
+
+def _auroc_difference(first: Array, second: Array, patients: PatientGroups) -> Effect:
+    found = combined_areas([first, second], [1, -1], patients.cancer, patients.index)
+    return Effect(value=found.value, variance=rounded(found.variance), patients=found.patients)
+
+
+def placement(logit: Array, patients: PatientGroups, pooled: PooledScores) -> Placement:
+    cancers, controls = _reported_classes(patients)
+    logit = on_grid(logit)  # as the pooled scores are, so that ties stay ties
+    return Placement(
+        cancers=_placed(placements(logit, True, pooled.controls), cancers, patients),
+        controls=_placed(placements(logit, False, pooled.cancers), controls, patients),
+    )
+
+
+def _reported_classes(patients: PatientGroups) -> tuple[Array, Array]:
+    return patients.reported & (patients.cancer == 1), patients.reported & (patients.cancer == 0)
+
+
+def _tally(values: Array, rows: Array, patients: PatientGroups) -> Tally | None:
+    if patients.count(rows) < patients.minimum:
+        return None
+    tally = Tally.of(values[rows], patients.index[rows])
+    return tally if tally.n == tally.patients else tally.with_rounded_variance()
+
+
+def _placed(values: Array, rows: Array, patients: PatientGroups) -> Tally | None:
+    tally = _tally(values, rows, patients)
+    return tally and tally.with_rounded_sum()

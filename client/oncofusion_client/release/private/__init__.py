@@ -1,0 +1,1 @@
+"""The private regime: counts and gradients with noise, charged to the ledger."""

@@ -1,0 +1,175 @@
+"""Fitting a linear model to its optimum, from gradients over all the sites' patients.
+
+The result is that of the pooled rows, however they are spread over sites, and no early stop is
+needed. Detection is fitted under several penalties at once, and the out-of-fold loss picks one.
+
+A table is [members, lines, features + 1], with the intercept last. Its lines are those of the
+penalties, and then those of the origins.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.special import logit
+from torch import Tensor
+
+from oncofusion.models.combinations import as_part, part_of
+from oncofusion.models.network import LinearNetwork, NetworkModel, Outputs
+from oncofusion.models.neural import lbfgs
+from oncofusion.models.neural.batches import Batch
+from oncofusion.models.protocol import Memory, State, TrainingRows, Update
+from oncofusion.record import Array, require_shapes
+
+_PENALTIES = 5
+_UNIT = 32  # sums travel in this unit, so that a large site's fit the secure sum's range
+_MAX_LOSS = 30  # of one patient, likewise
+_NEGLIGIBLE_GAIN = 0.01  # in the summed loss; sampling error alone is about 1 per weight
+_MIN_ROUNDS = 4  # before which the expected gain knows too little of the curvature
+_ROWS_AT_ONCE = 2048
+
+
+class Convex(NetworkModel):
+    def __init__(self, network: LinearNetwork) -> None:
+        super().__init__(network)
+        self._linear = network
+        self._prevalence = network.recipe.prevalence or 0.5
+        self._origins = len(network.recipe.origins)
+        features = network.shapes["linear"].inputs
+        self.shape = (network.members, _PENALTIES + self._origins, features + 1)
+        # Under a stronger penalty, scores would vary less than the members' intercepts do.
+        strongest = self._prevalence * (1 - self._prevalence) * features**0.5 / 2
+        path = np.geomspace(network.ridge, max(network.ridge, strongest), _PENALTIES)
+        self._ridges = np.append(path, [network.ridge] * self._origins)
+
+    def start(self, rng: np.random.Generator) -> State:
+        table = np.zeros(self.shape)
+        table[:, :_PENALTIES, -1] = logit(self._prevalence)
+        detection, origin = self._problems(table)
+        return {
+            **as_part(lbfgs.start(detection), "detection"),
+            **as_part(lbfgs.start(origin), "origin"),
+            "out_of_fold": np.zeros(len(detection)),
+            "losses": np.zeros(0),
+        }
+
+    def broadcast(self, state: State, round_index: int) -> Array | None:
+        if round_index >= _MIN_ROUNDS:
+            gain = max(state[f"{head}/expected_gain"].max() for head in ("detection", "origin"))
+            if gain * self.network.recipe.patients < _NEGLIGIBLE_GAIN:
+                return None
+        return self._table(state, "trial").ravel()
+
+    def update_size(self, state: State, round_index: int) -> int:
+        return int(np.prod(self.shape)) + self.network.members * (2 * _PENALTIES + 1)
+
+    def learner(self, rows: TrainingRows) -> "WholeGradients":
+        return WholeGradients(self._linear, self.shape, rows)
+
+    def combine(
+        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+    ) -> State:
+        members, total = self.network.members, total.astype(np.float64) * _UNIT
+        sizes = [int(np.prod(self.shape)), members * _PENALTIES, members]
+        gradient, detection_loss, origin_loss, out_of_fold = np.split(total, np.cumsum(sizes))
+        weights = self._table(state, "trial").astype(np.float64)
+        weights[..., -1] = 0  # the intercepts have no penalty
+        pull = self._ridges[:, None] * weights
+        penalties = (pull * weights).sum(axis=2) / 2
+        losses = (
+            detection_loss + penalties[:, :_PENALTIES].ravel(),
+            origin_loss + penalties[:, _PENALTIES:].sum(axis=1),
+        )
+        gradients = self._problems(gradient.reshape(self.shape) + pull)
+        following: State = {}
+        for head, loss, slope in zip(("detection", "origin"), losses, gradients, strict=True):
+            # Features have a variance of at most about 1, so this first step cannot overshoot.
+            moved = lbfgs.advance(part_of(state, head), loss, slope, 1 / self.shape[2])
+            following |= as_part(moved, head)
+        kept = np.where(following["detection/improved"], out_of_fold, state["out_of_fold"])
+        following["out_of_fold"] = kept
+        following["losses"] = np.append(state["losses"], self._by_penalty(following).min())
+        return following
+
+    def weights(self, state: State) -> Array:
+        best = int(np.argmin(self._by_penalty(state)))
+        table = self._table(state, "point")
+        if not table[:, best, :-1].any():  # the rounds ran out before any step was confirmed
+            table = self._table(state, "trial")
+        table = table[:, [best, *range(_PENALTIES, self.shape[1])]]
+        return np.append(table[..., :-1], table[..., -1])
+
+    def _by_penalty(self, state: State) -> Array:
+        return state["out_of_fold"].reshape(-1, _PENALTIES).sum(axis=0)
+
+    def _problems(self, table: Array) -> tuple[Array, Array]:
+        """[problems, parameters]: each detection line, and each member's origins together."""
+        members, _, width = self.shape
+        detection = table[:, :_PENALTIES].reshape(members * _PENALTIES, width)
+        return detection, table[:, _PENALTIES:].reshape(members, self._origins * width)
+
+    def _table(self, state: State, key: str) -> Array:
+        members, _, width = self.shape
+        detection = state[f"detection/{key}"].reshape(members, _PENALTIES, width)
+        origin = state[f"origin/{key}"].reshape(members, self._origins, width)
+        return np.concatenate([detection, origin], axis=1, dtype=np.float32)
+
+
+class _Chunk(NamedTuple):
+    """Tensors are [members, samples]. The last three weigh each sample's loss."""
+
+    batch: Batch
+    cancer: Tensor
+    origin: Tensor
+    in_detection: Tensor
+    in_origin: Tensor
+    out_of_fold: Tensor
+
+
+class WholeGradients:
+    def __init__(self, network: LinearNetwork, shape: tuple[int, ...], rows: TrainingRows) -> None:
+        self._network = network
+        self._shape = shape
+        self._table = network.table(rows.inputs, rows.device)
+        members, rng = network.members, rows.secret_stream()
+        held = rows.inner_fold == np.arange(members)[:, None]
+        mean = rows.sample_weights() / network.recipe.patients
+        noised = mean * rows.secret_weights(members, rng) * members / max(1, members - 1)
+        # Origins need no out-of-fold scores, so no member leaves a patient out of them.
+        weights = np.array([noised * ~held, noised, mean * held], np.float32)
+        origin = rows.origins_of_groups(network.plan.minimum_group_size)
+        self._chunks: list[_Chunk] = []
+        for start in range(0, len(rows.cancer), _ROWS_AT_ONCE):
+            span = slice(start, start + _ROWS_AT_ONCE)
+            index = np.tile(np.arange(len(rows.cancer))[span], (members, 1))
+            batch = self._table.for_training(index, rows.cancer[index], (0, 0), rng)
+            arrays = [rows.cancer[index].astype(np.float32), origin[index], *weights[..., span]]
+            self._chunks.append(_Chunk(batch, *map(self._table.tensor, arrays)))
+
+    def update(
+        self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
+    ) -> Update:
+        """Returns the gradient, then the losses of detection, of origin, and out of fold."""
+        require_shapes((int(np.prod(self._shape)),), broadcast=broadcast)
+        table = self._table.tensor(broadcast.reshape(self._shape).copy())
+        total = torch.stack([self._sums(table, chunk) for chunk in self._chunks]).sum(dim=0)
+        return Update((total / _UNIT).numpy(force=True), {})
+
+    def _sums(self, table: Tensor, chunk: _Chunk) -> Tensor:
+        network, features = self._network, self._network.features(chunk.batch)
+        lines = torch.baddbmm(table[..., -1:], table[..., :-1], features).requires_grad_()
+        logits = lines[:, :_PENALTIES]
+        detection = network.detection_losses(logits, chunk.cancer[:, None].expand_as(logits))
+        outputs = Outputs(logits[:, 0], lines[:, _PENALTIES:])
+        origin = network.origin_losses(outputs, chunk.batch, chunk.origin)
+        loss = (detection * chunk.in_detection[:, None]).sum() + (origin * chunk.in_origin).sum()
+        [slopes] = torch.autograd.grad(loss, lines)
+        detection, origin = (part.detach().clamp(max=_MAX_LOSS) for part in (detection, origin))
+        sums = [
+            torch.cat([slopes @ features.mT, slopes.sum(dim=2, keepdim=True)], dim=2),
+            detection @ chunk.in_detection[..., None],
+            (origin * chunk.in_origin).sum(dim=1),
+            detection @ chunk.out_of_fold[..., None],
+        ]
+        return torch.cat([part.flatten() for part in sums])

@@ -1,0 +1,123 @@
+"""Steps that several methods share. Each asks the sites for sums, and works on the answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncofusion.models.sums import statistics
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
+from oncofusion.record import Array
+
+NEWTON_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each is [members, classes, features]."""
+
+    counts: Array
+    means: Array
+    variances: Array
+
+    def overall(self) -> tuple[Array, Array]:
+        """Mean and standard deviation, [members, features]."""
+        shares = self.counts / self.counts.sum(axis=1, keepdims=True).clip(1e-9)
+        mean = (shares * self.means).sum(axis=1)
+        return mean, np.sqrt(
+            (shares * (self.variances + (self.means - mean[:, None]) ** 2)).sum(axis=1)
+        )
+
+    def correlation_with_class(self) -> Array:
+        share = self.counts[:, 1] / self.counts.sum(axis=1).clip(1e-9)
+        gap = self.means[:, 1] - self.means[:, 0]
+        return gap * np.sqrt(share * (1 - share)) / self.overall()[1].clip(1e-2)
+
+
+def class_count(program: SumFitted, design: FeatureSpec) -> int:
+    return len(program.recipe.origins) if design.of_origins else 2
+
+
+def moments(program: SumFitted, design: FeatureSpec, width: int) -> Asking[Moments]:
+    shape = (3, program.members, class_count(program, design), width)
+    counts, totals, squares = (
+        yield Query(design, statistics.moments, shape)
+    ) * program.recipe.patients
+    counts = np.rint(counts)
+    means = totals / counts.clip(1)
+    return Moments(counts, means, (squares / counts.clip(1) - means**2).clip(0))
+
+
+def histograms(
+    program: SumFitted, design: FeatureSpec, width: int, edges: Array, thinning: float = 0
+) -> Asking[Array]:
+    """[members, classes, features, bins]"""
+    shape = (program.members, class_count(program, design), width, len(edges) + 1)
+    shares = yield Query(design, statistics.histograms, shape, [edges, np.array([thinning])])
+    return shares.clip(0) * program.recipe.patients
+
+
+def areas(counts: Array) -> Array:
+    """[members, features]: each feature's AUROC, from histograms of controls and cancers."""
+    controls, cancers = np.moveaxis(counts / counts.sum(axis=3, keepdims=True).clip(1e-9), 1, 0)
+    return 0.5 + (cancers * (controls.cumsum(axis=2) - controls / 2 - 0.5)).sum(
+        axis=2
+    ) * controls.any(axis=2)
+
+
+def gram(program: SumFitted, design: FeatureSpec, width: int) -> Asking[Array]:
+    """X'X, [members, features, features]."""
+    identity = np.tile(np.eye(width), (program.members, 1, 1))
+    return (
+        yield Query(design, statistics.products, identity.shape, [identity])
+    ) * program.recipe.patients
+
+
+def fit_lines(
+    program: SumFitted,
+    design: FeatureSpec,
+    width: int,
+    penalty: float = 1.0,
+    hinge: bool = False,
+    class_weights: Array | None = None,
+) -> Asking[tuple[Array, Array]]:
+    """Logistic regression or a linear SVM, by Newton's method. `penalty` is 1 / C.
+
+    Returns [members, lines, features + 1], with the intercept last, and the Hessians.
+    """
+    classes = class_count(program, design)
+    lines = np.zeros((program.members, classes if design.of_origins else 1, width + 1))
+    weights = np.ones((program.members, classes)) if class_weights is None else class_weights
+    ridge = np.append(np.full(width, penalty), 1e-2)
+    best, lowest, step = lines, np.full(lines.shape[:2], np.inf), lines
+    for _ in range(NEWTON_STEPS):
+        shape = (*lines.shape[:2], width + 3, width + 1)
+        terms = yield Query(
+            design, statistics.newton_terms, shape, [lines, weights, np.array([hinge])]
+        )
+        terms = terms * program.recipe.patients
+        hessians, loss = (
+            terms[:, :, :-2] + np.diag(ridge),
+            terms[:, :, -1, 0] + lines**2 @ ridge / 2,
+        )
+        newton = np.linalg.solve(hessians, (terms[:, :, -2] + ridge * lines)[..., None])[..., 0]
+        improved = loss <= lowest + 1e-2
+        best, lowest = np.where(improved[..., None], lines, best), np.where(improved, loss, lowest)
+        step = np.where(improved[..., None], newton, step / 3)
+        lines = best - step
+        if np.abs(step).max() < 1e-2:
+            break
+    return best, hessians
+
+
+def along(lines: Array, features: Array) -> Array:
+    """[members, samples, lines]"""
+    return features @ lines[..., :-1].mT + lines[:, None, :, -1]
+
+
+def columns(matrix: Array, chosen: Array) -> Array:
+    """[members, samples, chosen], from [samples, markers] and each member's indices."""
+    return np.moveaxis(matrix[:, chosen.astype(np.intp)], 0, 1)
+
+
+def best(merits: Array, count: int) -> Array:
+    return np.argsort(-merits, axis=-1, kind="stable")[..., :count]

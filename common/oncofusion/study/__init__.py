@@ -1,0 +1,1 @@
+"""What is decided before a study starts: its plan, its sites and its folds."""

@@ -1,0 +1,185 @@
+"""Figures from noised tables of counts. Intervals hold both sampling error and the noise."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from oncofusion.models.predictor import Predictor
+from oncofusion.privacy.budget import site_budget
+from oncofusion.privacy.tables import SCORE_STEPS, evaluation_shapes
+from oncofusion.protocol.replies import NoisedCounts
+from oncofusion.protocol.requests import Evaluate
+from oncofusion.record import Array
+from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.estimates import Z95, Estimate
+from oncofusion.stats.meta import plain_random_effects
+from oncofusion.study.folds import FINAL
+from oncofusion.study.plan import Privacy
+from oncofusion_server.consortium import Consortium
+from oncofusion_server.results import METRICS, RocCurve, Validation
+from oncofusion_server.stages.evaluate import Evaluated, held_out_predictors
+
+_REPLICATES = 2000
+
+
+@dataclass(frozen=True)
+class Noised:
+    """Tables by purpose, and the variance of the noise in each of their cells."""
+
+    tables: dict[str, Array]
+    variances: dict[str, float]
+
+
+def evaluate_privately(
+    consortium: Consortium,
+    predictors: dict[str, Predictor],
+    scores: dict[str, tuple[Distribution, Distribution]],
+) -> Evaluated:
+    spec, privacy = consortium.spec, consortium.spec.plan.required_privacy
+    shapes = evaluation_shapes(privacy)
+    grids = {
+        model: np.mean(
+            [
+                predictors[name].calibration.apply(score_grid(*scores[name]))
+                for name, training in spec.trainings.items()
+                if training.model == model
+            ],
+            axis=0,
+        )
+        for model in spec.plan.models
+    }
+    replies = consortium.ask(
+        {
+            site: Evaluate(predictors=held_out_predictors(spec, predictors, site), grids=grids)
+            for site in spec.sites
+        },
+        NoisedCounts,
+        lambda _, reply: reply.fits(spec.plan.models, shapes),
+    )
+
+    def noised(site: str, model: str) -> Noised:
+        budget = site_budget(spec, site)
+        return Noised(
+            replies[site].tables[model], {key: budget[key].noise_multiplier ** 2 for key in shapes}
+        )
+
+    internal, external = (
+        {
+            model: summarise(
+                {site: noised(site, model) for site in scope}, privacy, spec.random(model)
+            )
+            for model in spec.plan.models
+            if scope
+        }
+        for scope in (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
+    )
+    return Evaluated(internal, external)
+
+
+def score_grid(cancers: Distribution, controls: Distribution) -> Array:
+    """Cells go where the classes overlap, whatever the prevalence and the model's strength."""
+    centres, upper = np.array(
+        [part.quantile(np.array([0.5, 0.841])) for part in (cancers, controls)]
+    ).T
+    spreads = upper - centres
+    return np.average(centres, weights=1 / spreads) + SCORE_STEPS * 2 / (1 / spreads).sum()
+
+
+def summarise(sites: dict[str, Noised], privacy: Privacy, rng: np.random.Generator) -> Validation:
+    keys = evaluation_shapes(privacy)
+    total = Noised(
+        {key: np.sum([site.tables[key] for site in sites.values()], axis=0) for key in keys},
+        {key: sum(site.variances[key] for site in sites.values()) for key in keys},
+    )
+    pooled = figures(total, privacy, rng)
+    by_site = {name: figures(site, privacy, rng) for name, site in sites.items()}
+    metrics = [*METRICS, *(metric for metric in pooled if metric not in METRICS)]
+    return Validation(
+        pooled={metric: _interval(pooled.get(metric)) for metric in metrics},
+        meta={
+            metric: plain_random_effects(
+                [own[metric][:2] for own in by_site.values() if metric in own]
+            )
+            for metric in metrics
+        },
+        sites={
+            name: {metric: _interval(own.get(metric)) for metric in metrics}
+            for name, own in by_site.items()
+        },
+        patients={metric: round(size) for metric, (*_, size) in pooled.items()},
+        omitted={},
+        roc=_curve(total.tables["scores"]) if "auroc" in pooled else None,
+    )
+
+
+def figures(
+    noised: Noised, privacy: Privacy, rng: np.random.Generator
+) -> dict[str, tuple[float, float, float]]:
+    """Each metric's value, variance and patients, if its patients stand out from the noise."""
+    observed = _metrics({key: table.astype(float) for key, table in noised.tables.items()}, privacy)
+    replicated = _metrics(
+        {
+            key: rng.poisson(table.clip(0) + 1, (_REPLICATES, *table.shape))
+            + rng.normal(0, math.sqrt(noised.variances[key]), (_REPLICATES, *table.shape))
+            for key, table in noised.tables.items()
+        },
+        privacy,
+    )
+    found = {}
+    for metric, (value, size) in observed.items():
+        values, sizes = replicated[metric]
+        if size > 4 * sizes.std():
+            reach = np.ptp(np.quantile(values, [0.025, 0.975])) / 2
+            found[metric] = float(value), float(reach / Z95) ** 2, float(size)
+    return found
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _metrics(tables: dict[str, Array], privacy: Privacy) -> dict[str, tuple[Array, Array]]:
+    """Value and patients. Counts may be negative: clipping them would bias every figure."""
+
+    def share(table: Array, row: int, columns: slice) -> tuple[Array, Array]:
+        size = table[..., row, :].sum(axis=-1)
+        return table[..., row, columns].sum(axis=-1) / size, size
+
+    scores, calls = tables["scores"], tables["calls"]
+    sizes = scores.sum(axis=-1)
+    fine, coarse = _area(scores), _area(scores[..., ::2] + scores[..., 1::2])
+    found = {
+        # Binning lowers the area by about the square of the bins' width: extrapolate to none.
+        "auroc": (fine + (fine - coarse) / 3, sizes.min(axis=-1)),
+        "sensitivity_95": share(calls, 1, slice(1, 3)),
+        "sensitivity_99": share(calls, 1, slice(2, 3)),
+        "specificity_95": share(calls, 0, slice(0, 1)),
+        "specificity_99": share(calls, 0, slice(0, 2)),
+    }
+    for key, attribute, levels in (
+        ("stages", "stage", privacy.stages),
+        ("types", "type", privacy.cancer_types),
+    ):
+        for row, level in enumerate(levels):
+            found[f"sensitivity_99/{attribute}/{level}"] = share(tables[key], row, slice(1, 2))
+    if "origins" in tables:
+        found["origin_top1"] = share(tables["origins"], 0, slice(2, 3))
+        found["origin_top2"] = share(tables["origins"], 0, slice(1, 3))
+    return found
+
+
+def _area(scores: Array) -> Array:
+    controls, cancers = np.moveaxis(scores / scores.sum(axis=-1, keepdims=True), -2, 0)
+    return (cancers * (controls.cumsum(axis=-1) - controls / 2)).sum(axis=-1)
+
+
+def _interval(figure: tuple[float, float, float] | None) -> Estimate | None:
+    if figure is None:
+        return None
+    value, reach = min(1.0, max(0.0, figure[0])), Z95 * math.sqrt(figure[1])
+    return Estimate(value=value, low=max(0.0, value - reach), high=min(1.0, value + reach))
+
+
+def _curve(scores: Array) -> RocCurve:
+    above = scores[:, ::-1].cumsum(axis=1, dtype=float) / scores.sum(axis=1, keepdims=True)
+    rates, sensitivities = (isotonic_regression(row).x.clip(0, 1).tolist() for row in above)
+    return RocCurve(false_positive_rate=rates, sensitivity=sensitivities)
