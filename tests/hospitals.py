@@ -3,8 +3,8 @@
 from concurrent.futures import Future
 from types import SimpleNamespace
 
-from oncofusion.protocol.replies import Reason
-from oncofusion.protocol.requests import Propose
+from oncofusion.protocol.exchanges.consent import Propose
+from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import encode_request, read_reply
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.app import client_app

@@ -1,17 +1,30 @@
 """Typed, immutable records that may hold arrays, and their form as bytes."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgpack
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic_core import core_schema
 
 Array = NDArray[Any]
 
 
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def changed(self, **changes: object) -> Self:
+        """A copy with other values, which are checked as any are."""
+        return type(self)(**(dict(self) | changes))
+
+
+class Name(str):
+    """Text with parts. A subclass reads them once, when it is made, and it is stored as text."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        return core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
 
 
 def _array_of(dtype: DTypeLike) -> PlainValidator:

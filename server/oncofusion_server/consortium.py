@@ -4,21 +4,23 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from flwr.app import Message
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol.replies import Reason, Refusal, Sums
-from oncofusion.protocol.requests import Calibrate, Contrast, Request, Train
+from oncofusion.models.rounds import Totals
+from oncofusion.protocol.exchange import Exchange, Reply, Request, Sums
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.protocol.wire import encode_request, read_reply, unwrap, wrap
 from oncofusion.record import Array, Floats, Record, from_bytes, to_bytes
 from oncofusion.security import secure_sum
 from oncofusion.storage.records import CheckpointStore
 from oncofusion.study.spec import StudySpec
 
-ReplyT = TypeVar("ReplyT", bound=Record)
+RequestT = TypeVar("RequestT", bound=Request)
+ReplyT = TypeVar("ReplyT", bound=Reply)
 log = logging.getLogger("oncofusion.coordinator")
 _MAX_MALFORMED = 3
 _SECONDS_BETWEEN_PROPOSALS = 1.0
@@ -39,8 +41,13 @@ class _Totals(Record):
     by_name: dict[str, Floats]
 
 
+class Sum(NamedTuple):
+    size: int
+    sites: Collection[str]  # those that add to it
+
+
 class Consortium:
-    """Answers are shelved, so a study that is run again asks only what is still open."""
+    """Answers are stored, so a study that is run again asks only what is still open."""
 
     def __init__(
         self,
@@ -50,43 +57,59 @@ class Consortium:
         checkpoints: CheckpointStore | None = None,
         on_wait: Callable[[Collection[str]], None] = lambda sites: None,
     ) -> None:
-        self.spec, self.checkpoints = spec, checkpoints or CheckpointStore()
-        self._grid, self._nodes, self._on_wait = grid, nodes, on_wait
+        self.spec = spec
+        self.checkpoints = checkpoints or CheckpointStore()
+        self._grid = grid
+        self._nodes = nodes
+        self._on_wait = on_wait
+        self._times_asked = Counter[str]()
+
+    def sites_asked(self, exchange: Exchange[RequestT, ReplyT]) -> list[str]:
+        return [site for site in self.spec.sites if exchange.is_asked(self.spec, site)]
 
     def ask(
         self,
-        requests: Mapping[str, Request],
-        kind: type[ReplyT],
+        exchange: Exchange[RequestT, ReplyT],
+        requests: Mapping[str, RequestT],
         fits: Callable[[str, ReplyT], bool] = lambda site, reply: True,
     ) -> dict[str, ReplyT]:
-        """One exchange. Replies come back in the order of the sites' names."""
-        step = next(iter(requests.values())).kind
-        if saved := self.checkpoints.get(step, _Replies):
-            return {site: _open(content, kind) for site, content in saved.by_site.items()}
-        replies = self._exchange(requests, kind, fits)
-        self.checkpoints.put(
-            step, _Replies(by_site={site: to_bytes(replies[site]) for site in replies})
-        )
+        """Replies come back in the order of the sites' names, whatever order they arrive in."""
+        name = self._checkpoint_name(exchange.kind)
+        if saved := self.checkpoints.get(name, _Replies):
+            return {site: _open(content, exchange.reply) for site, content in saved.by_site.items()}
+        replies = self._exchange(requests, exchange.reply, fits)
+        by_site = {site: to_bytes(reply) for site, reply in replies.items()}
+        self.checkpoints.put(name, _Replies(by_site=by_site))
         return replies
 
     def add(
-        self, requests: Mapping[str, Contrast | Train | Calibrate], sizes: Mapping[str, int]
-    ) -> tuple[dict[str, Array], dict[str, list[Array]]]:
-        """The secure sum of each vector that `sizes` names, and the sites' trees."""
-        step = next(iter(requests.values())).kind
-        if saved := self.checkpoints.get(step, _Totals):
-            return saved.by_name, {}
+        self,
+        exchange: Exchange[RequestT, Sums],
+        requests: Mapping[str, RequestT],
+        sums: Mapping[str, Sum],
+    ) -> Totals:
+        """Each secure sum, and the sites' trees. Only the totals are stored."""
+        checkpoint = self._checkpoint_name(exchange.kind)
+        if saved := self.checkpoints.get(checkpoint, _Totals):
+            return Totals(saved.by_name, {})
 
         def fits(site: str, reply: Sums) -> bool:
-            return vectors_fit(reply.vectors, {name: sizes[name] for name in requests[site].summed})
+            sizes = {name: own.size for name, own in sums.items() if site in own.sites}
+            return vectors_fit(reply.vectors, sizes)
 
         replies = self._exchange(requests, Sums, fits).values()
-        totals = totals_of([reply.vectors for reply in replies], sizes)
-        if step != "train":  # training keeps its own checkpoint
-            self.checkpoints.put(step, _Totals(by_name=totals))
-        return totals, {
-            name: [reply.trees[name] for reply in replies if name in reply.trees] for name in sizes
+        totals = totals_of([reply.vectors for reply in replies], sums)
+        if not exchange.in_rounds:  # training keeps a checkpoint of its own
+            self.checkpoints.put(checkpoint, _Totals(by_name=totals))
+        trees = {
+            name: [reply.trees[name] for reply in replies if name in reply.trees] for name in sums
         }
+        return Totals(totals, trees)
+
+    def _checkpoint_name(self, kind: str) -> str:
+        """A study asks in the same order each time that it is run."""
+        self._times_asked[kind] += 1
+        return f"{kind}-{self._times_asked[kind]}"
 
     def _exchange(
         self,

@@ -1,37 +1,21 @@
 """The layout of `results.json`."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from oncofusion.protocol.replies import CohortCounts
+from pydantic import model_validator
+
+from oncofusion.protocol.exchanges.describe import CohortCounts
 from oncofusion.record import Record
 from oncofusion.stats.calibration import Calibration
 from oncofusion.stats.estimates import Estimate
 from oncofusion.stats.meta import MetaEstimate
+from oncofusion.stats.metrics import Analysis, Scenario
+from oncofusion.storage.records import Stored
 from oncofusion.study.plan import Plan
 from oncofusion_server.findings import Finding
 
 FORMAT_VERSION = 1
-METRICS = {
-    "auroc": "AUROC",
-    "auprc": "AUPRC",
-    "sensitivity_99": "Sensitivity at the 99% threshold",
-    "specificity_99": "Specificity at the 99% threshold",
-    "sensitivity_95": "Sensitivity at the 95% threshold",
-    "specificity_95": "Specificity at the 95% threshold",
-    "sensitivity_youden": "Sensitivity at Youden's threshold",
-    "specificity_youden": "Specificity at Youden's threshold",
-    "f1": "F1 at the 99% threshold",
-    "ppv": "PPV at the screening prevalence",
-    "npv": "NPV at the screening prevalence",
-    "curve_sensitivity_99": "Sensitivity at 99% specificity, off the curve",
-    "brier": "Brier score",
-    "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
-    "calibration_error": "Calibration error",
-    "repeat_agreement": "Agreement of calls on repeat samples",
-    "origin_top1": "Origin, top 1",
-    "origin_top2": "Origin, top 2",
-}
+TIMINGS_FILE = "timings.json"
 
 
 class RocCurve(Record):
@@ -97,6 +81,11 @@ class Validation(Record):
     scenarios: dict[str, Estimate] = {}  # means over sites
     limit_of_detection: float | None = None
 
+    def scenarios_of(self, analysis: Analysis) -> dict[str, Estimate]:
+        """By what was done."""
+        named = {Scenario(name): figure for name, figure in self.scenarios.items()}
+        return {name.what: figure for name, figure in named.items() if name.analysis is analysis}
+
 
 class TrainingRecord(Record):
     held_out_sites: list[str]
@@ -112,8 +101,15 @@ class ModelResults(Validation):
     external: Validation | None
     trainings: list[TrainingRecord]
     top_markers: list[str] = []
-    scoring_microseconds: float | None = None
     twins: Twins | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_timing(cls, given: Any) -> Any:
+        """Release 0.1.0 stored a timing here."""
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if key != "scoring_microseconds"}
+        return given
 
 
 class Results(Record):
@@ -130,3 +126,7 @@ class Results(Record):
     # In a test of a finished model: the sites here that trained it. None if it does not say.
     training_sites: list[str] | None = None
     privacy: dict[str, dict[str, float | None]]  # each site's epsilon and delta
+
+
+class Timings(Stored):
+    scoring_microseconds: dict[str, float] = {}  # per sample, by model

@@ -11,7 +11,7 @@ from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.folder import load_model
-from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.refusal import Reason
 from oncofusion.record import Record
 from oncofusion.storage.files import sync
 from oncofusion.storage.records import CheckpointStore
@@ -19,9 +19,10 @@ from oncofusion_server.consortium import Consortium, SiteRefusedError
 from oncofusion_server.home.studies import Deliveries, Order, Study
 from oncofusion_server.network.patient_grid import PatientGrid
 from oncofusion_server.network.roll_call import RollCall
+from oncofusion_server.outcome import Outcome
 from oncofusion_server.progress import OrderChangedError, Progress
 from oncofusion_server.stages.deliver import HAS_LEFT, Delivery
-from oncofusion_server.study import Outcome, run_study
+from oncofusion_server.study import run_study
 
 log = logging.getLogger("oncofusion.coordinator")
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import torch
 
 from oncofusion.models.build import build_model
-from oncofusion.protocol.requests import Prepare
+from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.local.cores import core_count, core_pool
-from oncofusion_client.release.summaries import GroupSummaries
+from oncofusion_client.local.local_study import study_without_a_gate
 from oncofusion_sim.forking import worker_context
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
@@ -33,7 +33,7 @@ def ready_made(
     """For each fold and member: the number of origins, and each training site's tensors."""
     spec, rows = StudySpec(id="s", plan=plan, sites=dict.fromkeys(folders, "")), {}
     for site, folder in folders.items():
-        study = GroupSummaries(spec, site, read_study_cohort(folder), core_pool(1)).study
+        study = study_without_a_gate(spec, site, read_study_cohort(folder), core_pool(1))
         study.prepare(Prepare(recipes=recipes))
         rows |= {(name, site): study.training_rows(spec.folds[name], 1) for name in study.trained}
     networks = {

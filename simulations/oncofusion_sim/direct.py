@@ -1,30 +1,35 @@
 """Training in one process, with no messages: for the pooled and lone twins, and the estimator."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 
 from oncofusion.models.protocol import Memory, Model, TrainingRows
+from oncofusion.models.rounds import Totals, train_in_rounds
 from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array
 
+_NAME = "the only training"
+
 
 def train_directly(model: Model, sites: Sequence[TrainingRows], rng: np.random.Generator) -> Array:
-    learners, memories = [model.learner(rows) for rows in sites], [Memory() for _ in sites]
-    state = model.start(rng)
-    for index in range(model.rounds):
-        if (broadcast := model.broadcast(state, index)) is None:
-            break
+    learners = [model.learner(rows) for rows in sites]
+    memories = [Memory() for _ in sites]
+
+    def ask_sites(index: int, broadcasts: dict[str, Array], _: dict[str, int]) -> Totals:
         updates = [
-            learner.update(broadcast, memory, index, rng)
+            learner.update(broadcasts[_NAME], memory, index, rng)
             for learner, memory in zip(learners, memories, strict=True)
         ]
-        memories = [update.memory for update in updates]
+        memories[:] = [update.memory for update in updates]
         total = np.array([update.summed for update in updates], np.float32).sum(axis=0)
-        state = model.combine(
-            state, total, index, [update.trees for update in updates if len(update.trees)]
-        )
-    return model.weights(state)
+        trees = [update.trees for update in updates if len(update.trees)]
+        return Totals({_NAME: total}, {_NAME: trees})
+
+    rounds = train_in_rounds({_NAME: model}, {_NAME: model.start(rng)}, 0, ask_sites)
+    [states] = deque(rounds, maxlen=1)
+    return model.weights(states[_NAME])
 
 
 def pooled_rows(sites: Sequence[TrainingRows]) -> TrainingRows:

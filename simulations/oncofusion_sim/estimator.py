@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from oncofusion_client.release.summaries import GroupSummaries
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
@@ -13,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from oncofusion.models.build import build_model
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Measurements
-from oncofusion.protocol.requests import Contrast, Prepare
+from oncofusion.protocol.exchanges.class_sums import SumByClass
+from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.record import Array
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.distribution import Distribution
@@ -23,7 +25,6 @@ from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import uncensored
 from oncofusion_client.local.cores import core_pool
-from oncofusion_client.release.summaries import GroupSummaries
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.agree import draft_of, evidence_of, recipe_of
 from oncofusion_sim.direct import out_of_fold, train_directly
@@ -84,7 +85,9 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             evidence = evidence_of(plan, fold, {"": site.describe()})
             draft = draft_of(plan, fold, evidence, findings)
             sums = ClassSums(plan, draft.scalings)
-            sums.vector[:] = site.contrast(Contrast(drafts={FINAL: draft}))[FINAL] * draft.patients
+            sums.vector[:] = (
+                site.contrast(SumByClass(drafts={FINAL: draft}))[FINAL] * draft.patients
+            )
             self.recipe_ = recipe_of(plan, fold, evidence, draft, sums.modalities, findings)
             site.study.prepare(Prepare(recipes={FINAL: self.recipe_}))
             self.model_, rows = (

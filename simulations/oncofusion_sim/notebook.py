@@ -14,8 +14,8 @@ from oncofusion.storage.files import output_folder
 from oncofusion.study.plan import Plan
 from oncofusion_client.use.sources import scratch_folder, write_frames
 from oncofusion_client.use.trained import TrainedModel
+from oncofusion_server.outcome import Outcome
 from oncofusion_server.results import Results
-from oncofusion_server.study import Outcome
 from oncofusion_sim import simulate as engine
 from oncofusion_sim.synthetic import write_consortium
 

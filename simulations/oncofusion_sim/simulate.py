@@ -15,7 +15,8 @@ from oncofusion.study.provenance import GivenModel
 from oncofusion.study.spec import MAX_SITES, StudySpec
 from oncofusion_server.app import server_app
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.study import Outcome, Watcher, run_study
+from oncofusion_server.outcome import Outcome
+from oncofusion_server.study import Watcher, run_study
 from oncofusion_sim.grid import Carrier, InProcessGrid, empty_context
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
 from oncofusion_sim.workers import hosted_sites

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from oncofusion.models.build import build_model
 from oncofusion.preprocessing.recipe import Recipe
-from oncofusion.protocol.requests import Prepare
+from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.distribution import Distribution
 from oncofusion.study.folds import FINAL
@@ -18,8 +18,7 @@ from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.local.cores import core_count, core_pool, use_one_core
-from oncofusion_client.local.local_study import LocalStudy
-from oncofusion_client.release.summaries import GroupSummaries
+from oncofusion_client.local.local_study import LocalStudy, study_without_a_gate
 from oncofusion_server.results import Results, Twins
 from oncofusion_sim.direct import out_of_fold, pooled_rows, train_directly
 from oncofusion_sim.forking import worker_context
@@ -49,9 +48,9 @@ def with_twins(results: Results, sites: Mapping[str, Path], recipes: dict[str, R
 def _twins(plan: Plan, sites: dict[str, Path], recipes: dict[str, Recipe], name: str) -> Twins:
     spec, studies = StudySpec(id="twins", plan=plan, sites=dict.fromkeys(sites, "")), {}
     for site in spec.folds[FINAL].training_sites:
-        study = studies[site] = GroupSummaries(
+        study = studies[site] = study_without_a_gate(
             spec, site, read_study_cohort(sites[site]), core_pool(1)
-        ).study
+        )
         study.prepare(
             Prepare(recipes={fold: recipes[fold] for fold in study.trained | study.tested})
         )

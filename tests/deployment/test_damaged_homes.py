@@ -10,8 +10,9 @@ from disks import make_read_only, small_disk
 from hospitals import ask, propose
 from oncofusion.errors import OncoFusionError
 from oncofusion.privacy.accounting import epsilon_of
-from oncofusion.protocol.replies import Reason
-from oncofusion.protocol.requests import Describe, Propose
+from oncofusion.protocol.exchanges.consent import Propose
+from oncofusion.protocol.exchanges.describe import Describe
+from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import encode_request, read_reply
 from oncofusion_client.home.home import SiteHome
 

@@ -5,7 +5,7 @@ import pytest
 from deployment.federation import Away, has_results, kind_of, require_end
 from deployment.support import BRIEF, BRIEF_PRIVATE
 from loopback import wait_until
-from oncofusion.protocol.replies import Reason, Refusal
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.record import to_bytes
 
 

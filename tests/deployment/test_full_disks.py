@@ -15,7 +15,7 @@ from deployment.support import BRIEF, BRIEF_PRIVATE, PLAN
 from disks import fill, leftovers, make_room, small_disk
 from loopback import LoopbackConsortium, wait_until
 from oncofusion.privacy.accounting import epsilon_of
-from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
 from oncofusion_client.home.home import SiteHome
 from oncofusion_server.home.home import CoordinatorHome

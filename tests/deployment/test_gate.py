@@ -6,8 +6,10 @@ import pytest
 from helpers import quick_plan
 from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol.replies import Reason
-from oncofusion.protocol.requests import Describe, Propose, Train
+from oncofusion.protocol.exchanges.consent import Propose
+from oncofusion.protocol.exchanges.describe import Describe
+from oncofusion.protocol.exchanges.train import Train
+from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import encode_request, read_envelope, read_reply
 from oncofusion.record import to_bytes
 from oncofusion.security.identity import Identity, fingerprint

@@ -9,7 +9,7 @@ from deployment.federation import require_end
 from deployment.support import BRIEF, SHORT_PLAN
 from hospitals import propose
 from loopback import LoopbackConsortium, wait_until
-from oncofusion.protocol.replies import Reason, Refusal
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.record import to_bytes
 from stock import stock_flower
 

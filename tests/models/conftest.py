@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from oncofusion.models.build import build_model
-from oncofusion.protocol.requests import Prepare
+from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.study.folds import FINAL
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.local.cores import core_pool
-from oncofusion_client.release.summaries import GroupSummaries
+from oncofusion_client.local.local_study import study_without_a_gate
 from oncofusion_sim.direct import pooled_rows, train_directly
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
@@ -39,7 +39,7 @@ def federation(tmp_path_factory):
         spec = StudySpec(id="s", plan=plan, sites=dict.fromkeys(folders, ""))
         for site, folder in folders.items():
             cohort = read_study_cohort(folder)
-            study = GroupSummaries(spec, site, cohort, core_pool(1)).study
+            study = study_without_a_gate(spec, site, cohort, core_pool(1))
             study.prepare(Prepare(recipes=dict.fromkeys(spec.folds, recipe)))
             yield study.training_rows(
                 spec.folds[FINAL], len(set(cohort.patient_ids)) / recipe.patients

@@ -9,8 +9,8 @@ import pytest
 from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
 from oncofusion.privacy.accounting import epsilon_of
-from oncofusion.protocol.replies import Reason
-from oncofusion.protocol.requests import Describe
+from oncofusion.protocol.exchanges.describe import Describe
+from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
 from oncofusion.security.audit import AuditLog
 from oncofusion.study.plan import Plan

@@ -6,13 +6,19 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from oncofusion_client.release.summaries import NoisedSummaries
 from scipy.stats import beta, kstest
 
 from hospitals import CORES
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.privacy.budget import site_budget
-from oncofusion.protocol import replies, requests
+from oncofusion.protocol.exchange import Ready, Reply, Sums
+from oncofusion.protocol.exchanges.calibrate import Calibrate, NoisedCounts
+from oncofusion.protocol.exchanges.describe import NoisedDescription
+from oncofusion.protocol.exchanges.evaluate import Evaluate
+from oncofusion.protocol.exchanges.prepare import Prepare
+from oncofusion.protocol.exchanges.train import Train
 from oncofusion.stats.calibration import Calibration
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
@@ -21,7 +27,6 @@ from oncofusion_client.local.patients import PatientSplit
 from oncofusion_client.release import summaries as regimes
 from oncofusion_client.release.private.noise import Curator
 from oncofusion_client.release.refusal import RefusedError
-from oncofusion_client.release.summaries import NoisedSummaries
 from opacus_twin import random_problem
 
 PRIVACY = {"sample_rate": 1.0, "cancer_types": ["Lung", "Liver"], "stages": ["I", "II"]}
@@ -48,10 +53,10 @@ def every_reply(cohort, released):
     held = {name: Predictor(weights=weights[name], calibration=line) for name in list(weights)[:2]}
     site = NoisedSummaries(SPEC, "a", cohort, CORES)
     site.describe()
-    site.study.prepare(requests.Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)))
-    site.train(requests.Train(round=0, broadcasts=weights), {})
-    site.calibrate(requests.Calibrate(weights=weights))
-    request = requests.Evaluate(predictors=held, grids={"oncofusion": np.linspace(-3, 3, 7)})
+    site.study.prepare(Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)))
+    site.train(Train(round=0, broadcasts=weights), {})
+    site.calibrate(Calibrate(weights=weights))
+    request = Evaluate(predictors=held, grids={"oncofusion": np.linspace(-3, 3, 7)})
     site.study.predict(request)
     site.evaluation(request)
 
@@ -118,15 +123,15 @@ def test_each_release_has_the_noise_that_it_is_charged_for(consortium, baseline,
         assert kstest(noise / charge.noise_multiplier, "norm").pvalue > 1e-6
 
 
-@pytest.mark.parametrize("kind", get_args(get_args(replies.Reply)[0]))
+@pytest.mark.parametrize("kind", get_args(get_args(Reply)[0]))
 def test_no_reply_that_holds_data_leaves_uncharged(kind, consortium):
     site = NoisedSummaries(SPEC, "a", read_study_cohort(consortium / "synthetic-c"), CORES)
-    if kind is replies.Ready:
+    if kind is Ready:
         assert list(kind.model_fields) == ["kind"]
         return
     with pytest.raises(RefusedError, match="uncharged"):
         site.clear(kind.model_construct())
-    if kind not in (replies.NoisedDescription, replies.NoisedCounts, replies.Sums):
+    if kind not in (NoisedDescription, NoisedCounts, Sums):
         site.describe()
         with pytest.raises(RefusedError, match="uncharged"):
             site.clear(kind.model_construct())

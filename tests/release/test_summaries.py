@@ -10,14 +10,16 @@ from sklearn.metrics import roc_auc_score
 
 from helpers import quick_plan
 from oncofusion.disclosure.checks import group_sizes
+from oncofusion.disclosure.members import cells
 from oncofusion.disclosure.partition import named_levels, partition
 from oncofusion.disclosure.scores import Company, class_counts, stand_ins
 from oncofusion.models.predictor import Predictions
 from oncofusion.models.sums.fitted import _trained_on
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Assay, Measurements
-from oncofusion.protocol.replies import CohortCounts, Placement, Placements
-from oncofusion.protocol.requests import Draft
+from oncofusion.protocol.exchanges.class_sums import DraftRecipe
+from oncofusion.protocol.exchanges.describe import CohortCounts
+from oncofusion.protocol.exchanges.place import Placement, Placements
 from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import area_under_roc
 from oncofusion.stats.score_grid import bin_of, distribution_of
@@ -133,7 +135,7 @@ def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, conso
     values[np.arange(len(values)) % 9 > 0] = np.nan
     values[::2, 0] = np.nan
     sums = ClassSums(plan, {"protein": scaling})
-    draft = Draft(scalings={"protein": scaling}, patients=1)
+    draft = DraftRecipe(scalings={"protein": scaling}, patients=1)
     sums.vector[:] = contrast(cohort.measurements, patients, plan, spec.folds["final"], draft)
     count = sums.modalities["protein"].count
     assert count.any()

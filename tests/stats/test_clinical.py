@@ -9,6 +9,7 @@ from scipy.special import expit, ndtr, ndtri
 from sklearn import metrics
 from statsmodels.stats.multitest import multipletests
 
+from oncofusion.disclosure.tallies import with_rounded_variance
 from oncofusion.stats import clinical
 from oncofusion.stats.calibration import calibrate
 from oncofusion.stats.distribution import Distribution
@@ -101,8 +102,7 @@ def estimates(rng, size):
         "gain": combined_areas(
             [logits, logits + rng.normal(0, 1.5, 2 * size)], [1, -1], cancer, patient
         ).interval(),
-        "brier": Tally.of((expit(logits) - cancer) ** 2, patient)
-        .with_rounded_variance()
+        "brier": with_rounded_variance(Tally.of((expit(logits) - cancer) ** 2, patient))
         .figure()
         .logit_interval(),
         "sensitivity": sensitivity,

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.refusal import Reason
 from oncofusion.security.enrolment import SiteCard
 from oncofusion.security.identity import fingerprint
 from oncofusion.storage.records import CheckpointStore, UnreadableError, restart_advice

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from oncofusion.errors import some
-from oncofusion.models import GROW_TREES, add_ons
-from oncofusion.privacy.words import guarantee
+from oncofusion.models import add_ons
+from oncofusion.protocol.menu import steps_of
 from oncofusion.security.identity import fingerprint
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
@@ -118,56 +118,11 @@ def _sites(spec: StudySpec, site: str, pins: dict[str, str]) -> Iterator[str]:
 
 
 def _releases(spec: StudySpec, site: str) -> Iterator[str]:
-    size = spec.plan.minimum_group_size
-    if spec.plan.privacy:
-        yield "Counts of patients, values and scores, and gradients: all with noise added here."
-        yield "The names of your columns, without noise. By approving, you declare them public."
-        yield "Never a row, an id, a patient's own score, a file path or the text of an error."
-        return
-    yield f"Counts of patients by diagnosis, type and stage, for groups of {size} or more."
-    yield "The detection limits of your assays."
-    yield f"Each marker's distribution, as the means of groups of {size} or more patients."
-    yield "How age, sex and batch go with the diagnosis, and any marker that restates it."
-    if site not in spec.plan.external_sites:
-        yield "Sums by diagnosis, and weight updates, masked so that only the sites' total shows."
-    if len(spec.sites) > 1 and not spec.plan.describe_only:
-        yield (
-            "A fingerprint of each row, under a key that only the sites hold. The coordinator "
-            "learns from them only how many patients two sites share."
-        )
-    yield "Counts of model scores, masked so that only the total shows, and your accuracy figures."
-    if site not in spec.plan.external_sites:
-        yield "Digests of runs of patients, by which the model can tell that your data trained it."
+    for step in steps_of(spec, site):
+        yield from step.leaves(spec, site)
     yield "Never a row, an id, a patient's own score, a file path or the text of an error."
 
 
 def _risks(spec: StudySpec, site: str) -> Iterator[str]:
-    if privacy := spec.plan.privacy:
-        yield guarantee(privacy.epsilon, privacy.delta)
-        yield "Each further study of these patients adds to that: see `oncofusion site budget`."
-        return
-    if growing := [name for name in spec.plan.models if name.partition(":")[0] in GROW_TREES]:
-        yield (
-            f"NOT MASKED: the trees of {some(growing, 20)} are grown here and leave as they are. "
-            f"Each leaf describes {spec.plan.minimum_group_size} or more patients, but many "
-            f"overlapping leaves say much more than one."
-        )
-    if unmasked := spec.unmasked_folds(site):
-        yield f"NOT MASKED: you train {some(unmasked)} alone, so the coordinator sees your updates."
-    if any(
-        len(fold.training_sites) == 2 and site in fold.training_sites
-        for fold in spec.folds.values()
-    ):
-        yield "Some sums have only two sites, and each of the two can work out the other's update."
-    yield (
-        "Masks hide single updates, not your overall contribution: the coordinator can compare a "
-        "model trained with your data to one trained without."
-    )
-    yield (
-        "There is no differential privacy. Someone who already holds a patient's measurements "
-        "might tell from the summaries or the model that the patient took part."
-    )
-    yield (
-        "If your data differ by a few patients from those of an earlier study or attempt, "
-        "comparing the two can expose those patients."
-    )
+    for step in steps_of(spec, site):
+        yield from step.risks(spec, site)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.protocol.menu import title_of
 from oncofusion.security.audit import SET_ASIDE, Entry
 from oncofusion.security.identity import fingerprint
 from oncofusion.study.spec import StudySpec
@@ -108,6 +109,7 @@ def summarise_audit(home: SiteHome) -> AuditSummary:
         if entry["event"] == SET_ASIDE:
             summary.set_aside = entry
         if entry["event"] == "release":
-            kind = entry["kind"] + (f" ({entry['reason']})" if "reason" in entry else "")
+            title = title_of(entry["request"]["kind"], entry["kind"])
+            kind = title + (f" ({entry['reason']})" if "reason" in entry else "")
             summary.sizes[entry["study"] or "", kind].append(entry["bytes"])
     return summary

@@ -7,28 +7,33 @@ from typing import TypeVar
 
 import numpy as np
 
+from oncofusion.models import declaration_of
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictions, Predictor
 from oncofusion.models.protocol import (
     Learner,
-    LeftOut,
     Memory,
     Model,
     TrainingRows,
     Update,
-    left_out_by,
 )
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.protocol import requests
-from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.exchange import SoleHolders
+from oncofusion.protocol.exchanges.calibrate import Calibrate
+from oncofusion.protocol.exchanges.evaluate import Evaluate
+from oncofusion.protocol.exchanges.prepare import Prepare
+from oncofusion.protocol.exchanges.train import Train
+from oncofusion.protocol.refusal import Reason
 from oncofusion.record import Array, ShapeError
 from oncofusion.storage.files import write_table
 from oncofusion.study.folds import Fold
+from oncofusion.study.lineup import Lineup
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
-from oncofusion_client.local.patients import PatientSplit
+from oncofusion_client.local.inclusion import admit
+from oncofusion_client.local.patients import PatientGroups, PatientSplit
 from oncofusion_client.local.predictions import COLUMNS, prediction_rows
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
@@ -37,7 +42,13 @@ T = TypeVar("T")
 
 class LocalStudy:
     def __init__(
-        self, spec: StudySpec, site: str, cohort: Cohort, patients: PatientSplit, cores: Executor
+        self,
+        spec: StudySpec,
+        site: str,
+        cohort: Cohort,
+        patients: PatientSplit,
+        cores: Executor,
+        device: str = "cpu",
     ) -> None:
         self.spec, self.site, self.cohort = spec, site, cohort
         self._patients, self._cores = patients, cores
@@ -45,11 +56,12 @@ class LocalStudy:
         folds = spec.folds.values()
         self.trained = {fold.name for fold in folds if site in fold.training_sites}
         self.tested = {fold.name for fold in folds if site in fold.test_sites}
-        self.device = "cpu"
+        self.lineup = Lineup(spec)  # until the modalities are known
+        self.device = device
         self.recipes: dict[str, Recipe] = {}
         self.predictions: dict[str, Predictions] = {}  # by model
         self._inputs: dict[str, Inputs] = {}
-        self.sole_holders: dict[str, requests.SoleHolders] = {}
+        self.sole_holders: dict[str, SoleHolders] = {}
         self._models: dict[str, Model] = {}
         self._predictors: dict[str, Predictor] = {}
         self._learners: dict[str, Learner] = {}
@@ -57,7 +69,7 @@ class LocalStudy:
     def each(self, names: Collection[str], work: Callable[[str], T]) -> dict[str, T]:
         return dict(zip(names, self._cores.map(work, names), strict=True))
 
-    def prepare(self, request: requests.Prepare) -> None:
+    def prepare(self, request: Prepare) -> None:
         members = self.spec.plan.training.members
         require_in_plan(
             set(request.recipes) == self.trained | self.tested, "Not this site's folds."
@@ -65,7 +77,8 @@ class LocalStudy:
         for recipe in request.recipes.values():
             fits = all(len(part.chosen) == members for part in recipe.modalities.values())
             require_in_plan(fits, "A recipe is for another number of ensemble members.")
-        self.recipes, self.spec = request.recipes, self.spec.with_modalities(request.modalities)
+        self.recipes = request.recipes
+        self.lineup = Lineup(self.spec, request.modalities)
         self.sole_holders = request.sole_holders
         self._inputs = self.each(
             self.recipes, lambda fold: self.recipes[fold].apply(self.measurements)
@@ -73,7 +86,7 @@ class LocalStudy:
 
     def train(
         self,
-        request: requests.Train,
+        request: Train,
         memories: dict[str, Memory],
         share_of: Callable[[str], float],
         generator_of: Callable[[str], np.random.Generator],
@@ -86,7 +99,7 @@ class LocalStudy:
             model = self._model(name)
             require_in_plan(request.round < model.rounds, "More rounds than the plan names.")
             if name not in self._learners:
-                fold = self.spec.trainings[name].fold
+                fold = self.lineup.trainings[name].fold
                 rows = self.training_rows(fold, share_of(name), self._inner_folds(name))
                 self._learners[name] = model.learner(rows)
             try:
@@ -101,13 +114,13 @@ class LocalStudy:
 
         return self.each(request.broadcasts, one)
 
-    def out_of_fold(self, request: requests.Calibrate) -> dict[str, tuple[Array, Array]]:
+    def out_of_fold(self, request: Calibrate) -> dict[str, tuple[Array, Array]]:
         """Each training's scores by the members that left the patients out, and their rows."""
         self._require_weights(request.weights, self.trained)
         self._learners.clear()
 
         def one(name: str) -> tuple[Array, Array]:
-            fold = self.spec.trainings[name].fold
+            fold = self.lineup.trainings[name].fold
             rows = self._patients.training(fold)
             scores = self._model(name).score(request.weights[name], self._inputs[fold.name][rows])
             member = self._inner_folds(name)[rows]
@@ -115,12 +128,12 @@ class LocalStudy:
 
         return self.each(request.weights, one)
 
-    def predict(self, request: requests.Evaluate) -> None:
+    def predict(self, request: Evaluate) -> None:
         """Score every sample with the fold that holds it out."""
         weights = {name: predictor.weights for name, predictor in request.predictors.items()}
         self._require_weights(weights, self.tested)
         self._predictors = request.predictors
-        self.predictions = self.each(self.spec.models, self.held_out)
+        self.predictions = self.each(self.lineup.models, self.held_out)
 
     def held_out(
         self,
@@ -130,7 +143,7 @@ class LocalStudy:
         """`inputs_of` may replace a fold's inputs. It also gets the recipe, and the rows."""
         parts = []
         for name, predictor in self._predictors.items():
-            if (training := self.spec.trainings[name]).model == model:
+            if (training := self.lineup.trainings[name]).model == model:
                 rows, recipe = (
                     self._patients.held_out(training.fold),
                     self.recipes[training.fold.name],
@@ -152,32 +165,26 @@ class LocalStudy:
         write_table(path, COLUMNS, rows)
 
     def _trainings(self, folds: set[str]) -> set[str]:
-        return {name for name, item in self.spec.trainings.items() if item.fold.name in folds}
+        return {name for name, item in self.lineup.trainings.items() if item.fold.name in folds}
 
     def _model(self, name: str) -> Model:
         if name not in self._models:
-            training = self.spec.trainings[name]
+            training = self.lineup.trainings[name]
             self._models[name] = build_model(
                 training.model, self.spec.plan, self.recipes[training.fold.name]
             )
         return self._models[name]
 
-    def holders_of(self, fold: Fold) -> requests.SoleHolders:
+    def holders_of(self, fold: Fold) -> SoleHolders:
         """Unless told otherwise, this site takes itself to be alone."""
         return self.sole_holders.get(fold.name, (self.site, self.site))
 
     def _inner_folds(self, name: str) -> Array:
         """For each sample, the member of this training that leaves it out."""
-        plan, fold = self.spec.plan, self.spec.trainings[name].fold
-        way, place = left_out_by(self._model(name)), fold.training_sites.index(self.site)
-        holders = self.holders_of(fold)
-        vital = [holder == self.site for holder in holders]
-        if way is LeftOut.SITES and not any(vital):
-            return self._patients.whole_if_small(plan, fold, place)
-        # Under cross-validation, a class that is too small for every member does not train.
-        if way is LeftOut.GROUPS and plan.validation != "cross-validation":
-            return self._patients.in_groups(plan, place, vital)
-        return self._patients.inner_fold
+        training = self.lineup.trainings[name]
+        vital = [holder == self.site for holder in self.holders_of(training.fold)]
+        way = declaration_of(training.model).left_out
+        return self._patients.inner_folds_for(way, training.fold, vital)
 
     def _require_weights(self, weights: dict[str, Array], folds: set[str]) -> None:
         require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
@@ -215,3 +222,9 @@ class LocalStudy:
             share,
             self.device,
         )
+
+
+def study_without_a_gate(spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> LocalStudy:
+    """For a researcher who holds all the rows, and so has nothing to release."""
+    cohort = admit(cohort, spec.plan, site).cohort
+    return LocalStudy(spec, site, cohort, PatientGroups(cohort, spec, site), cores)

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oncofusion.disclosure.partition import REST, UNKNOWN, partition
+from oncofusion.disclosure.members import (
+    gathered,
+    gathered_by_class,
+    is_too_small_to_split,
+)
+from oncofusion.disclosure.partition import UNKNOWN, partition, with_known_type
 from oncofusion.errors import OncoFusionError
+from oncofusion.models.declaration import LeftOut
 from oncofusion.record import Array
 from oncofusion.study.folds import Fold, cv_fold_count
-from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.attributes import levels_of
 
 REPEATS = "\trepeats"
-_GROUPS_OF_A_SMALL_SITE = 4  # with fewer, what a member keeps gives a tree hardly two leaves
 
 
 class PatientSplit:
@@ -33,12 +37,7 @@ class PatientSplit:
         self.cancer = cohort.cancer
         self.cancer_type, self.stage = self.agreed(cohort.cancer_type), self.agreed(cohort.stage)
         parts, members = cv_fold_count(spec.plan), spec.plan.training.members
-        if spec.plan.privacy:
-            # Even dealing would let one patient move the others, and so change more than a count.
-            rank = np.array([spec.random("deal", site, name).integers(2**31) for name in ids], int)
-        else:
-            keys = (self.cancer_type[first_of_patient], self.cancer[first_of_patient])
-            rank = np.argsort(np.lexsort((spec.random("deal", site).random(len(ids)), *keys)))
+        rank = self._deal(ids, first_of_patient, spec, site)
         self.cv_fold = (rank % parts)[patient]
         # A lone member leaves nobody out.
         self.inner_fold = ((rank // parts + rank % parts) % members - (members == 1))[patient]
@@ -54,26 +53,17 @@ class PatientSplit:
             np.ones(len(self.cv_fold), bool) if fold.held_cv_fold is None else ~self.training(fold)
         )
 
-    def in_groups(self, plan: Plan, place: int, vital: Sequence[bool]) -> Array:
-        """Inner folds in which each class has a whole group or nobody, and so perhaps fewer folds.
+    def inner_folds_for(self, way: LeftOut, fold: Fold, vital: Sequence[bool]) -> Array:
+        """For each sample, the member that leaves it out. No other site has a `vital` class."""
+        return self.inner_fold
 
-        Sites start at different members, by their `place` among the training sites. A class of one
-        group stays as it is if it is `vital`: no other site has any, so no member could spare it.
+    def _deal(self, ids: Array, first: Array, spec: StudySpec, site: str) -> Array:
+        """A number for each patient, whose remainders give their folds.
+
+        Each is drawn alone. Even dealing would let one patient move the others, and so change more
+        than a count, which differential privacy does not allow.
         """
-        members, dealt = plan.training.members, self.inner_fold[self.first]
-        for label in (0, 1):
-            own = np.flatnonzero(self.cancer[self.first] == label)
-            groups = len(own) // plan.minimum_group_size
-            if vital[label] < groups < members:
-                rank = np.argsort(np.argsort(dealt[own], kind="stable"))
-                dealt[own] = (place * groups + rank * groups // len(own)) % members
-        return dealt[self.index]
-
-    def whole_if_small(self, plan: Plan, fold: Fold, place: int) -> Array:
-        """One inner fold for all of a small site, by its `place` among the training sites."""
-        if self.count(self.training(fold)) >= _GROUPS_OF_A_SMALL_SITE * plan.minimum_group_size:
-            return self.inner_fold
-        return np.full_like(self.inner_fold, place % plan.training.members)
+        return np.array([spec.random("deal", site, name).integers(2**31) for name in ids], int)
 
     def agreed(self, levels: Array) -> Array:
         """A patient whose samples name different levels has none."""
@@ -91,7 +81,13 @@ class PatientGroups(PatientSplit):
         super().__init__(cohort, spec, site)
         self.minimum, first = spec.plan.minimum_group_size, self.first
         self.reported = (np.bincount(self.cancer[first], minlength=2) >= self.minimum)[self.cancer]
-        self._gather_small_inner_folds(spec.plan, sorted(spec.sites).index(site))
+        self._plan = spec.plan
+        self._site = site
+        place = sorted(spec.sites).index(site)
+        dealt = gathered(
+            self.inner_fold[first], self.cv_fold[first], self.cancer[first], spec.plan, place
+        )
+        self.inner_fold = dealt[self.index]
         if not self.reported.any():
             raise OncoFusionError(
                 f"Site {site!r} needs at least {self.minimum} patients with cancer or "
@@ -108,33 +104,26 @@ class PatientGroups(PatientSplit):
             for name, block in partition(own, self.minimum).items():
                 blocks[name][grouped] = block
         self.blocks = {name: block[self.index] for name, block in blocks.items()}
-        typed = self._typed(self.cancer_type[first], blocks["type"], spec.random("typed", site))
+        rng = spec.random("typed", site)
+        typed = with_known_type(self.cancer_type[first], blocks["type"], self.minimum, rng)
         self.typed = typed[self.index]
 
-    def _gather_small_inner_folds(self, plan: Plan, place: int) -> None:
-        """Deal a small part into fewer inner folds, so that each holds a group.
+    def inner_folds_for(self, way: LeftOut, fold: Fold, vital: Sequence[bool]) -> Array:
+        plan = self._plan
+        place = fold.training_sites.index(self._site)
+        is_small = is_too_small_to_split(self.count(self.training(fold)), plan)
+        if way is LeftOut.SITES and is_small and not any(vital):
+            return np.full_like(self.inner_fold, place % plan.training.members)
+        # Under cross-validation, a class that is too small for every member does not train.
+        if way is LeftOut.GROUPS and plan.validation != "cross-validation":
+            first = self.first
+            dealt = gathered_by_class(
+                self.inner_fold[first], self.cancer[first], plan, place, vital
+            )
+            return dealt[self.index]
+        return self.inner_fold
 
-        Members' gradients can be compared to give the span of one inner fold's rows. Sites start
-        at different members, by their `place`, so that all members still leave someone out.
-        """
-        members, parts = plan.training.members, cv_fold_count(plan)
-        dealt = self.inner_fold[self.first]
-        for part in range(parts):
-            own = np.flatnonzero(self.cv_fold[self.first] == part)
-            groups = max(1, len(own) // self.minimum)
-            if groups < members:
-                by_class = own[np.lexsort((dealt[own], self.cancer[self.first][own]))]
-                start = (place * parts + part) * groups
-                dealt[by_class] = (start + np.arange(len(own)) % groups) % members
-        self.inner_fold = dealt[self.index]
-
-    def _typed(self, types: Array, blocks: Array, rng: np.random.Generator) -> Array:
-        """The patients on whom origins are judged: cancers of known type.
-
-        If those of unknown type lie in the merged block, counting the others could isolate a few.
-        Others are then left out at random too, up to a multiple of the minimum group size.
-        """
-        typed = (blocks != UNKNOWN) & (types != UNKNOWN)
-        extra = -np.count_nonzero((blocks == REST) & ~typed) % self.minimum
-        typed[rng.permutation(np.flatnonzero(typed))[:extra]] = False
-        return typed
+    def _deal(self, ids: Array, first: Array, spec: StudySpec, site: str) -> Array:
+        """Evenly, by class and type."""
+        shuffled = spec.random("deal", site).random(len(ids))
+        return np.argsort(np.lexsort((shuffled, self.cancer_type[first], self.cancer[first])))

@@ -7,8 +7,10 @@ from concurrent.futures import Executor
 from pydantic import ValidationError
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol import requests
-from oncofusion.protocol.replies import Consent, Ready, Reason, Refusal
+from oncofusion.protocol.exchange import Ready
+from oncofusion.protocol.exchanges.consent import Consent, Propose
+from oncofusion.protocol.exchanges.deliver import Deliver
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.protocol.wire import Envelope, ProtocolMismatchError, read_envelope
 from oncofusion.record import to_bytes
 from oncofusion.security.audit import BrokenLogError
@@ -69,9 +71,9 @@ class Gate:
 
     def _answer(self, envelope: Envelope, digest: str) -> Release:
         request = envelope.request
-        if isinstance(request, requests.Propose):
+        if isinstance(request, Propose):
             return self._consent(envelope, request.spec)
-        if isinstance(request, requests.Deliver):
+        if isinstance(request, Deliver):
             return self._keep_results(envelope, request)
         self._site.explain_unknown(envelope.study)
         session = self._session(envelope.study)
@@ -102,7 +104,7 @@ class Gate:
         consent = Consent(site=site.name, mask_key=key, pseudonym=site.pseudonym)
         return Release(consent.kind, to_bytes(consent), {"plan_sha256": spec.digest.hex()})
 
-    def _keep_results(self, envelope: Envelope, request: requests.Deliver) -> Release:
+    def _keep_results(self, envelope: Envelope, request: Deliver) -> Release:
         """No patient is touched, so it does not matter what has become of the data since."""
         self._site.require_membership(envelope.study, envelope.spec_digest)
         session = self._session_if_readable(envelope.study)

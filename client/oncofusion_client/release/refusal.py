@@ -1,6 +1,6 @@
 """A site's decision not to answer."""
 
-from oncofusion.protocol.replies import Reason
+from oncofusion.protocol.refusal import Reason
 
 
 class RefusedError(Exception):

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.models import folder
 from oncofusion.models.build import build_model
+from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array
 from oncofusion.storage.files import table_bytes
@@ -105,7 +106,7 @@ class TrainedModel:
         }
         weights = (
             np.full(inputs.quality.shape, np.nan)
-            if scores.fusion is None or ":only=" in name
+            if scores.fusion is None or ModelName(name).only
             else scores.fusion.mean(axis=0)
         )
         for at, modality in enumerate(self.recipe.modalities):

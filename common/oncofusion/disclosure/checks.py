@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from oncofusion.protocol.replies import CohortCounts, Sketch
+from oncofusion.protocol.exchanges.describe import CohortCounts, Sketch
 from oncofusion.record import Record
 from oncofusion.stats.estimates import Effect, Figure, Tally
 

@@ -69,3 +69,15 @@ def _small_overlap(blocks: dict[str, Array], minimum: int) -> Block | None:
 
 def _size(blocks: dict[str, Array], block: Block) -> int:
     return int(np.count_nonzero(blocks[block[0]] == block[1]))
+
+
+def with_known_type(types: Array, blocks: Array, minimum: int, rng: np.random.Generator) -> Array:
+    """The patients on whom origins are judged: cancers of known type.
+
+    If those of unknown type lie in the merged block, counting the others could isolate a few.
+    Others are then left out at random too, up to a multiple of the minimum group size.
+    """
+    typed = (blocks != UNKNOWN) & (types != UNKNOWN)
+    extra = -np.count_nonzero((blocks == REST) & ~typed) % minimum
+    typed[rng.permutation(np.flatnonzero(typed))[:extra]] = False
+    return typed

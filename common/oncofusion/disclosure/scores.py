@@ -12,6 +12,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 from scipy.special import ndtri
 
+from oncofusion.disclosure.groups import merged_runs
 from oncofusion.record import Array
 from oncofusion.stats import score_grid
 
@@ -85,11 +86,11 @@ def stand_ins(scores: Array, patient: Array, minimum: int) -> Array:
 
 def _groups(descending: Array, patient: Array, minimum: int) -> list[slice]:
     """From the top, each with `minimum` patients or more. No group's edge divides a tie."""
-    edges = [0]
-    for end in [*(np.flatnonzero(np.diff(descending)) + 1).tolist(), len(descending)]:
-        if len(set(patient[edges[-1] : end].tolist())) >= minimum:
-            edges.append(end)
-    edges[-1] = len(descending)
+    starts = np.flatnonzero(np.diff(descending, prepend=np.inf))
+    # A patient counts where their highest score is.
+    is_highest = np.isin(np.arange(len(patient)), np.unique(patient, return_index=True)[1])
+    run = merged_runs(np.add.reduceat(is_highest * 1, starts), minimum)
+    edges = [*starts[np.unique(run, return_index=True)[1]].tolist(), len(descending)]
     return [slice(start, end) for start, end in pairwise(edges)]
 
 

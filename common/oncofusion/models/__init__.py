@@ -4,27 +4,41 @@ Another package adds one through the entry point group `oncofusion.models`.
 """
 
 import pkgutil
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from oncofusion.models import catalogue
+from oncofusion.models.declaration import UNDECLARED, Declaration
+from oncofusion.models.names import ModelName
 
-# Their trees are grown at each site, and leave it unmasked.
-GROW_TREES = ("random_forest", "xgboost", "lightgbm", "stacking", "cancerseek", "earlysignal")
-SUM_BY_CLASS = ("cancerseek", "naive_bayes", "a1de", "a2de", "cdai", "radmc")
+BUILT_IN_AGGREGATIONS = ("scaffold", "fedavg")
 
 
 @cache
-def installed_models() -> dict[str, EntryPoint]:
-    own = {
+def _built_in_models() -> dict[str, EntryPoint]:
+    return {
         module.name: EntryPoint(module.name, f"{catalogue.__name__}.{module.name}:MODEL", "")
         for module in pkgutil.iter_modules(catalogue.__path__)
     }
-    return {entry.name: entry for entry in entry_points(group="oncofusion.models")} | own
+
+
+@cache
+def _added_models() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="oncofusion.models")}
+
+
+def installed_models() -> dict[str, EntryPoint]:
+    return _added_models() | _built_in_models()
 
 
 def model_names() -> list[str]:
     return sorted(installed_models())
+
+
+def declaration_of(name: str) -> Declaration:
+    """This imports the model."""
+    return getattr(installed_models()[ModelName(name).base].load(), "declaration", UNDECLARED)
 
 
 @cache
@@ -33,9 +47,13 @@ def aggregation_rules() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group="oncofusion.aggregation")}
 
 
-def add_ons(models: list[str], aggregation: str) -> list[str]:
+def add_ons(models: Iterable[ModelName], aggregation: str) -> list[str]:
     """Those of a plan's parts that come from another package."""
-    installed = (installed_models()[name.partition(":")[0]] for name in models)
-    return [entry.name for entry in installed if entry.group] + [aggregation] * (
-        aggregation in aggregation_rules()
-    )
+    added = [name.base for name in models if name.base in _added_models()]
+    return [*added, aggregation] if aggregation in aggregation_rules() else added
+
+
+def name_clashes(models: Iterable[ModelName], aggregation: str) -> list[str]:
+    """Those of a plan's parts that both OncoFusion and another package provide."""
+    built_in = {*_built_in_models(), *BUILT_IN_AGGREGATIONS}
+    return [name for name in add_ons(models, aggregation) if name in built_in]

@@ -1,29 +1,35 @@
 """From a model's name, such as `svm` or `oncofusion:only=protein`, to the model."""
 
-from oncofusion.models import installed_models
+from typing import Any
+
+from oncofusion.models import declaration_of, installed_models
 from oncofusion.models.combinations import Restricted, Tuned
+from oncofusion.models.names import ModelName
 from oncofusion.models.network import LinearNetwork, Network
 from oncofusion.models.neural.averaging import Averaged
 from oncofusion.models.neural.convex import Convex
 from oncofusion.models.neural.private import Private
 from oncofusion.models.protocol import Model
 from oncofusion.preprocessing.recipe import Recipe
-from oncofusion.study.plan import ABLATIONS, Plan
+from oncofusion.study.plan import Plan
 
 
 def build_model(name: str, plan: Plan, recipe: Recipe) -> Model:
-    base, _, variant = name.partition(":")
-    if variant.startswith("only="):
-        modalities = variant.removeprefix("only=").split("+")
-        return Restricted(recipe, modalities, lambda narrow: build_model(base, plan, narrow))
-    if base != "oncofusion":
-        return _plain(base, plan, recipe)
-    ablated = ABLATIONS[variant] if variant else {}
+    name = ModelName(name)
+    if name.only:
+        return Restricted(recipe, name.only, lambda narrow: build_model(name.base, plan, narrow))
+    declaration = declaration_of(name)
+    ablated = dict(declaration.ablations[name.ablation]) if name.ablation else {}
     grid = [
-        _plain(base, plan.changed(changes | ablated), recipe)
-        for changes in plan.tuning.candidates()
+        _plain(name.base, plan.changed(changes | ablated), recipe)
+        for changes in tuning_grid(name, plan)
     ]
     return Tuned(grid) if len(grid) > 1 else grid[0]
+
+
+def tuning_grid(name: str, plan: Plan) -> list[dict[str, Any]]:
+    """The settings that each of a model's candidates changes."""
+    return plan.tuning.candidates() if declaration_of(name).tunable else [{}]
 
 
 def _plain(name: str, plan: Plan, recipe: Recipe) -> Model:

@@ -15,7 +15,6 @@ from oncofusion.models.protocol import (
     State,
     TrainingRows,
     Update,
-    left_out_by,
 )
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, ShapeError
@@ -131,6 +130,11 @@ class Tuned(Bundle):
         best = int(state["choice"][0])
         return np.append(state["choice"], self.models[best].weights(part_of(state, best)))
 
+    @staticmethod
+    def choice(weights: Array) -> int:
+        """The index of the candidate that was kept."""
+        return int(weights[0])
+
     def ranking(self, weights: Array) -> list[str]:
         return []
 
@@ -162,7 +166,6 @@ class Restricted:
             model.weights,
         )
         self.ranking, self.accepts = model.ranking, model.accepts
-        self.left_out = left_out_by(model)
 
     def needs(self, weights: Array) -> list[str]:
         return self._model.needs(weights) or self._markers

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense, Layers, Use, buffer_size
 from oncofusion.models.neural.batches import Batch, Table, scoring_batch
 from oncofusion.models.protocol import Scores, TrainingRows
@@ -34,6 +35,7 @@ def _given_sex(origin: Tensor, batch: Batch) -> Tensor:
 class Network(ABC):
     """A subclass gives its layers, its encoding of the inputs and its forward pass."""
 
+    declaration = Declaration((Released.WEIGHT_UPDATES,))
     dropout = (0.0, 0.0)  # of markers, and of whole modalities
     auxiliary_weight = 0.0
     ridge = 0.0  # L2 penalty on the mean loss

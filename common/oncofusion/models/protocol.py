@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -44,21 +43,6 @@ class TrainingRows:
         for scores in self.inputs.scores:
             digest.update(np.nan_to_num(scores).tobytes())
         return stream(digest.hexdigest())
-
-    def secret_weights(self, copies: int, rng: np.random.Generator) -> Array:
-        """[copies, samples]: for each patient, a random weight around 1.
-
-        Exact sums can be subtracted until one patient is left. Weighted so, every other patient in
-        a sum adds noise to the difference, and an ensemble's variance grows by only 2%.
-        """
-        names, patient = np.unique(self.patient, return_inverse=True)
-        return rng.uniform(0.5, 1.5, (copies, len(names)))[:, patient]
-
-    def origins_of_groups(self, minimum: int) -> Array:
-        """`origin`, but unknown for a type of which the site has too few patients to sum."""
-        first = self.sampler().first_rows
-        sizes = np.bincount(self.origin[first] + 1, minlength=self.origin.max(initial=0) + 2)
-        return np.where(sizes[self.origin + 1] >= minimum, self.origin, -1)
 
     def balanced(self, recipe: Recipe) -> "TrainingRows":
         """For models that draw no batches: one sample per patient, under the balancing masks."""
@@ -113,18 +97,6 @@ class Scores:
             weighted = softmax(origin_logits, axis=2).clip(1e-30) * inputs.possible
             origin[:] = weighted / weighted.sum(axis=2, keepdims=True).clip(1e-37)
         return cls(logit.astype(np.float32), origin)
-
-
-class LeftOut(Enum):
-    """What each member leaves out at a small site. A model may say so as `left_out`."""
-
-    PATIENTS = auto()  # an equal share of each class
-    GROUPS = auto()  # whole groups of a class, because members' sums by class can be subtracted
-    SITES = auto()  # all or none, because the rest would be too few to grow a tree on
-
-
-def left_out_by(model: object) -> LeftOut:
-    return getattr(model, "left_out", LeftOut.PATIENTS)
 
 
 class Update(NamedTuple):

@@ -1,1 +1,1 @@
-"""The fixed menu of requests and replies, and their form on the wire."""
+"""What passes between the coordinator and a site: the exchanges, and their form as bytes."""

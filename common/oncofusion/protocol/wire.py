@@ -3,14 +3,15 @@
 One bytes value carries everything, because Flower spends two HTTP requests on each tensor.
 """
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from flwr.app import ConfigRecord, Message, RecordDict
-from pydantic import Field, TypeAdapter
+from pydantic import Field, SerializeAsAny, field_validator
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol.replies import Reply
-from oncofusion.protocol.requests import Request
+from oncofusion.protocol.exchange import Reply, Request
+from oncofusion.protocol.menu import REPLIES, REQUESTS
 from oncofusion.record import Record, from_bytes, to_bytes
 from oncofusion.study.spec import NAME, StudySpec
 
@@ -19,7 +20,7 @@ PROTOCOL_HEADER = "oncofusion-protocol"
 MAX_MESSAGE_BYTES = 2**29
 MAX_BODY_BYTES = MAX_MESSAGE_BYTES + 2**16  # with Flower's wrapping
 _KEY = "oncofusion"
-_REPLY: TypeAdapter[Reply] = TypeAdapter(Reply)
+RecordT = TypeVar("RecordT", bound=Record)
 
 
 class ProtocolMismatchError(OncoFusionError):
@@ -34,7 +35,12 @@ class Envelope(Record):
     protocol: int = PROTOCOL_VERSION
     study: str = Field(pattern=NAME)
     spec_digest: bytes = Field(max_length=32)
-    request: Request
+    request: SerializeAsAny[Request]
+
+    @field_validator("request", mode="before")
+    @classmethod
+    def _of_its_kind(cls, given: Any) -> Request:
+        return given if isinstance(given, Request) else _by_kind(REQUESTS, given)
 
 
 def encode_request(spec: StudySpec, request: Request) -> bytes:
@@ -58,7 +64,14 @@ def read_envelope(content: bytes) -> Envelope:
 
 def read_reply(content: bytes) -> Reply:
     """Raises ValueError on anything but a well-formed reply."""
-    return _REPLY.validate_python(_parse(content))
+    return _by_kind(REPLIES, _parse(content))
+
+
+def _by_kind(known: Mapping[str, type[RecordT]], plain: Any) -> RecordT:
+    kind = plain.get("kind") if isinstance(plain, dict) else None
+    if not isinstance(kind, str) or kind not in known:
+        raise ValueError("not a kind of message that is on the menu")
+    return known[kind].model_validate(plain)
 
 
 def _parse(content: bytes) -> Any:

@@ -82,11 +82,6 @@ def wilson(value: float, size: float) -> Estimate:
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 
-def rounded(variance: float) -> float:
-    """To the nearest quarter power of two, which moves an interval's width by under 5%."""
-    return variance and 2 ** (round(4 * math.log2(variance)) / 4)
-
-
 class Tally(Record):
     """Sums from which a mean over samples, and its variance over patients, follow.
 
@@ -118,27 +113,6 @@ class Tally(Record):
         """Of the mean, with patients as clusters."""
         residuals = self.yy - 2 * self.mean * self.ny + self.mean**2 * self.nn
         return max(0.0, residuals) / self.n**2
-
-    def with_rounded_variance(self) -> "Tally":
-        """Exact second moments can single out one patient, so keep only a rounded variance."""
-        return self._with(self.y, rounded(self.variance))
-
-    def with_rounded_sum(self) -> "Tally":
-        """For placements, whose exact shortfall from 1 may be one patient's rank."""
-        step = min(0.25, self.n / 400)
-        y = min(self.n, round(self.y / step) * step)
-        return self._with(y, self.with_rounded_variance().variance)
-
-    def _with(self, y: float, variance: float) -> "Tally":
-        n, patients = self.n, self.patients
-        return Tally(
-            patients=patients,
-            n=n,
-            y=y,
-            nn=n * n / patients,
-            ny=n * y / patients,
-            yy=variance * n * n + y * y / patients,
-        )
 
     def figure(self) -> Figure:
         return Figure(value=self.mean, variance=self.variance, patients=self.patients)

@@ -60,18 +60,3 @@ def make_folds(plan: Plan, site_names: Iterable[str]) -> dict[str, Fold]:
             for held in groups
         ]
     return {fold.name: fold for fold in [*folds, Fold(FINAL, internal, external)]}
-
-
-@dataclass(frozen=True)
-class Training:
-    model: str
-    fold: Fold
-
-
-def make_trainings(models: list[str], folds: dict[str, Fold]) -> dict[str, Training]:
-    """Every model in every fold, under the name that messages use."""
-    return {
-        f"{model}, {fold.name}": Training(model, fold)
-        for model in models
-        for fold in folds.values()
-    }

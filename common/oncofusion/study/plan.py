@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Iterable
-from itertools import combinations, product
+from enum import Enum
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from oncofusion.errors import some
-from oncofusion.models import aggregation_rules, model_names
+from oncofusion.models import (
+    BUILT_IN_AGGREGATIONS,
+    aggregation_rules,
+    declaration_of,
+    model_names,
+    name_clashes,
+)
+from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.settings import Settings, read_settings
 
@@ -50,7 +58,7 @@ class Optimisation(Settings):
     @field_validator("aggregation")
     @classmethod
     def _installed(cls, name: str) -> str:
-        if name not in (known := ["scaffold", "fedavg", *aggregation_rules()]):
+        if name not in (known := [*BUILT_IN_AGGREGATIONS, *aggregation_rules()]):
             raise ValueError(f"no rule is named {name!r}. Known: {some(known)}.")
         return name
 
@@ -70,14 +78,6 @@ class Network(Settings):
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
         return self
-
-
-ABLATIONS: dict[str, dict[str, object]] = {
-    "no_attention": {"fusion": "weights"},
-    "no_reliability": {"use_reliability": False},
-    "no_uncertainty": {"uncertainty_strength": 0.0},
-    "concatenation": {"fusion": "concatenation"},
-}
 
 
 class Tuning(Settings):
@@ -190,7 +190,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 _MAX_CANDIDATES = 32
 MAX_ABLATED_MODALITIES = 6
 _ANALYSES = ("comparator", "subgroups", "ablations", "robustness", "twins", "dilution")
-_PRIVATE_MODELS = ("oncofusion", "logistic")
 Acknowledgement = Literal[
     "restated_label",
     "two_labels",
@@ -201,6 +200,13 @@ Acknowledgement = Literal[
 ]
 
 
+class RegimeName(Enum):
+    """What protects the patients in a study's replies."""
+
+    EXACT = "the minimum group size"
+    PRIVATE = "differential privacy"
+
+
 class Plan(Settings):
     preset: Literal["quick", "full", "published"] = "quick"
     describe_only: bool = False
@@ -208,7 +214,7 @@ class Plan(Settings):
     folds: int = Field(5, ge=2, le=20)
     site_groups: int = Field(10, ge=2, le=200)
     external_sites: list[str] = []
-    models: list[str] = Field(["oncofusion", "logistic"], min_length=1)
+    models: list[ModelName] = Field([ModelName("oncofusion"), ModelName("logistic")], min_length=1)
     seed: int = Field(0, ge=0, lt=2**63)
     minimum_group_size: int = Field(5, ge=3, le=1000)
     acknowledge: list[Acknowledgement] = []
@@ -220,6 +226,10 @@ class Plan(Settings):
     evaluation: Evaluation = Evaluation()
     methods: Methods = Methods()
     privacy: Privacy | None = None
+
+    @property
+    def regime(self) -> RegimeName:
+        return RegimeName.PRIVATE if self.privacy else RegimeName.EXACT
 
     @property
     def required_privacy(self) -> Privacy:
@@ -268,20 +278,13 @@ class Plan(Settings):
         }
         return self.model_copy(update=changes)
 
-    def all_models(self, modalities: list[str]) -> list[str]:
-        """With the ablations, which depend on the modalities that the sites turn out to have."""
-        names = list(self.models)
-        if self.evaluation.ablations:
-            names += [f"oncofusion:{variant}" for variant in ABLATIONS]
-            for model, size in (("oncofusion", 1), ("oncofusion", 2), ("logistic", 1)):
-                if size < len(modalities) <= MAX_ABLATED_MODALITIES:
-                    names += [
-                        f"{model}:only={'+'.join(part)}" for part in combinations(modalities, size)
-                    ]
-        return list(dict.fromkeys(names))
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if clashes := name_clashes(self.models, self.training.aggregation):
+            raise ValueError(
+                f"{some(clashes)} is built in, and another installed package has that name too. "
+                "Rename or uninstall it."
+            )
         if self.evaluation.comparator not in (None, *self.models[1:]):
             raise ValueError(f"evaluation.comparator must be one of {some(self.models[1:], 20)}.")
         for changes in self.tuning.candidates():
@@ -296,10 +299,9 @@ class Plan(Settings):
         if self.privacy is None:
             if self.training.members < 2 and self.validation != "external":
                 raise ValueError("training.members must be 2 or more, for out-of-fold scores.")
-        elif uncovered := [name for name in self.models if name not in _PRIVATE_MODELS]:
-            raise ValueError(
-                f"[privacy] covers only {some(_PRIVATE_MODELS)}, not {some(uncovered)}."
-            )
+        elif uncovered := [name for name in self.models if not _is_covered(name)]:
+            covered = filter(_is_covered, map(ModelName, model_names()))
+            raise ValueError(f"[privacy] covers only {some(covered)}, not {some(uncovered)}.")
         elif uncovered := [
             name
             for name, asked in {
@@ -319,7 +321,7 @@ class Plan(Settings):
 
     @field_validator("models")
     @classmethod
-    def _installed(cls, names: list[str]) -> list[str]:
+    def _installed(cls, names: list[ModelName]) -> list[ModelName]:
         if unknown := [name for name in names if not _is_model(name)]:
             raise ValueError(
                 f"no model is named {some(unknown)}. Known: {some(model_names(), 30)}."
@@ -329,14 +331,13 @@ class Plan(Settings):
         return names
 
 
-def _is_model(name: str) -> bool:
-    base, _, variant = name.partition(":")
-    known = (
-        not variant
-        or variant.startswith("only=")
-        or (base == "oncofusion" and variant in ABLATIONS)
-    )
-    return base in model_names() and known
+def _is_model(name: ModelName) -> bool:
+    is_installed = name.base in model_names()
+    return is_installed and (not name.ablation or name.ablation in declaration_of(name).ablations)
+
+
+def _is_covered(name: ModelName) -> bool:
+    return name == name.base and declaration_of(name).covered_by_privacy
 
 
 def read_plan(path: Path | None, seed: int | None = None, preset: str | None = None) -> Plan:

@@ -3,9 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -13,13 +11,12 @@ from pydantic import Field
 from oncofusion.errors import OncoFusionError
 from oncofusion.record import Record, to_bytes
 from oncofusion.seeds import stream
-from oncofusion.study.folds import FINAL, Fold, Training, make_folds, make_trainings
+from oncofusion.study.folds import FINAL, Fold, make_folds
 from oncofusion.study.plan import Plan
 from oncofusion.study.provenance import GivenModel
 
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"  # of a study, or of a deployed site
 MAX_SITES = 200
-T = TypeVar("T")
 
 
 def checked_name(name: str) -> str:
@@ -36,7 +33,6 @@ class StudySpec(Record):
     plan: Plan
     sites: dict[str, str] = Field(min_length=1, max_length=MAX_SITES)  # public identity keys
     given: GivenModel | None = None
-    modalities: list[str] = Field([], exclude=True)  # known only once the sites are described
 
     @cached_property
     def digest(self) -> bytes:
@@ -52,16 +48,8 @@ class StudySpec(Record):
     def folds(self) -> dict[str, Fold]:
         return make_folds(self.plan, self.sites)
 
-    @cached_property
-    def models(self) -> list[str]:
-        return self.plan.all_models(self.modalities)
-
-    def with_modalities(self, modalities: list[str]) -> "StudySpec":
-        return StudySpec(**dict(self.model_dump(), modalities=modalities))
-
-    @cached_property
-    def trainings(self) -> dict[str, Training]:
-        return make_trainings(self.models, self.folds)
+    def trains(self, site: str) -> bool:
+        return site in self.folds[FINAL].training_sites
 
     def pooled_with(self, site: str) -> tuple[str, ...]:
         """The sites whose held-out scores are pooled with this one's, itself included."""
@@ -71,14 +59,6 @@ class StudySpec(Record):
     def unmasked_folds(self, site: str) -> list[str]:
         """The folds that `site` trains alone, so that no secure sum hides its updates."""
         return [name for name, fold in self.folds.items() if fold.training_sites == (site,)]
-
-    def by_training_site(self, items: Mapping[str, T]) -> dict[str, dict[str, T]]:
-        """Deal items, keyed by training, to the sites that train each."""
-        dealt: dict[str, dict[str, T]] = {}
-        for name, item in items.items():
-            for site in self.trainings[name].fold.training_sites:
-                dealt.setdefault(site, {})[name] = item
-        return dealt
 
     def random(self, *names: str | int) -> np.random.Generator:
         return stream(self.plan.seed, self.attempt, *names)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from oncofusion.protocol.replies import Reply
+from oncofusion.protocol.exchange import Reply
 from oncofusion.protocol.wire import read_reply, unwrap, wrap
 from oncofusion_server.network.backoff import Backoff
 

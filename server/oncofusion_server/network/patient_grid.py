@@ -7,7 +7,7 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from oncofusion.protocol.replies import Reason, Refusal
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.protocol.wire import unwrap
 from oncofusion.record import to_bytes
 from oncofusion_server.network.backoff import Backoff

@@ -3,8 +3,8 @@
 from flwr.serverapp import Grid
 
 from oncofusion.errors import some
-from oncofusion.protocol.replies import Consent, Reason, Refusal
-from oncofusion.protocol.requests import Propose
+from oncofusion.protocol.exchanges.consent import Consent, Propose
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.protocol.wire import encode_request
 from oncofusion.study.spec import StudySpec
 from oncofusion_server.network.errands import Errands

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from oncofusion.stats.estimates import Estimate
-from oncofusion_server.report.tables import scenario_rows
+from oncofusion.stats.metrics import Analysis, Metric
 from oncofusion_server.results import Curves, ModelResults, Validation
 
 Models = Mapping[str, Validation]
@@ -194,22 +194,16 @@ def forest(models: Models, new_site: bool) -> bytes:
 
 
 def stages(models: Models) -> bytes:
-    metrics = [
-        metric
-        for metric in next(iter(models.values())).pooled
-        if metric.startswith("sensitivity_99/stage/")
-    ]
     rows = {
-        f"Stage {metric.split('/', 2)[2]}": {
-            name: model.pooled.get(metric) for name, model in models.items()
-        }
-        for metric in metrics
+        f"Stage {metric.level}": {name: model.pooled.get(metric) for name, model in models.items()}
+        for metric in map(Metric, next(iter(models.values())).pooled)
+        if (metric.measure, metric.attribute) == ("sensitivity_99", "stage")
     }
     return intervals(rows, "Pooled sensitivity at the 99% threshold")
 
 
 def robustness(models: Models) -> bytes:
-    own = {name: scenario_rows(model, "robustness") for name, model in models.items()}
+    own = {name: model.scenarios_of(Analysis.ROBUSTNESS) for name, model in models.items()}
     rows = {
         key: {name: found.get(key) for name, found in own.items()}
         for key in next(iter(own.values()))
@@ -219,7 +213,9 @@ def robustness(models: Models) -> bytes:
 
 def dilution(models: Models) -> bytes:
     own = {
-        name: found for name, model in models.items() if (found := scenario_rows(model, "dilution"))
+        name: found
+        for name, model in models.items()
+        if (found := model.scenarios_of(Analysis.DILUTION))
     }
     if not own:
         return b""

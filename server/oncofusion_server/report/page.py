@@ -11,12 +11,12 @@ from matplotlib import rc_context
 
 from oncofusion.privacy.words import guarantee
 from oncofusion.stats.estimates import Estimate
+from oncofusion.stats.metrics import Analysis
 from oncofusion.storage.files import write_table
-from oncofusion_server.findings import DOUBTS
 from oncofusion_server.report import figures, tables, text
 from oncofusion_server.report.checklist import CHECKLIST
 from oncofusion_server.report.tables import Table
-from oncofusion_server.results import Results
+from oncofusion_server.results import TIMINGS_FILE, Results, Timings
 
 _MAX_SERIES = 3
 
@@ -32,10 +32,11 @@ Section = tuple[str, list[Table | Picture]]
 
 
 def write_report(results: Results, folder: Path, genes: Mapping[str, str]) -> None:
+    timings = Timings.find(folder / TIMINGS_FILE) or Timings()
     with rc_context(figures.STYLE):
         sections = [
             (title, shown)
-            for title, parts in _sections(results, genes)
+            for title, parts in _sections(results, timings, genes)
             if (
                 shown := [
                     part for part in parts if (part.svg if isinstance(part, Picture) else part.rows)
@@ -66,8 +67,8 @@ def write_report(results: Results, folder: Path, genes: Mapping[str, str]) -> No
     page = templates.get_template("report.html.jinja").render(
         results=results,
         text=text,
-        doubts=[finding for finding in results.findings if finding.kind in DOUBTS],
-        actions=[finding for finding in results.findings if finding.kind not in DOUBTS],
+        doubts=[finding for finding in results.findings if finding.is_doubt],
+        actions=[finding for finding in results.findings if not finding.is_doubt],
         guarantee=privacy and guarantee(privacy.epsilon, privacy.delta),
         sections=sections,
         checklist=CHECKLIST,
@@ -75,13 +76,13 @@ def write_report(results: Results, folder: Path, genes: Mapping[str, str]) -> No
     (folder / "report.html").write_text(page, "utf-8")
 
 
-def _sections(results: Results, genes: Mapping[str, str]) -> Iterator[Section]:
+def _sections(results: Results, timings: Timings, genes: Mapping[str, str]) -> Iterator[Section]:
     if results.models:
-        yield from _performance(results, genes)
+        yield from _performance(results, timings, genes)
     yield "The sites", [tables.site_table(results), tables.coverage_table(results)]
 
 
-def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section]:
+def _performance(results: Results, timings: Timings, genes: Mapping[str, str]) -> Iterator[Section]:
     plan, new_site = results.plan, results.plan.validation != "cross-validation"
     models = {name: results.models[name] for name in plan.models}
     ablations = {name: model for name, model in results.models.items() if name not in models}
@@ -149,7 +150,7 @@ def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section
         [
             Picture("AUROC on degraded data", figures.robustness(leading)),
             tables.scenario_table(
-                "Every model on degraded data", "robustness", models, "Mean site AUROC."
+                "Every model on degraded data", Analysis.ROBUSTNESS, models, "Mean site AUROC."
             ),
             Picture(
                 "Dilution",
@@ -164,7 +165,7 @@ def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section
             ),
             tables.scenario_table(
                 "Every model on diluted data",
-                "dilution",
+                Analysis.DILUTION,
                 models,
                 "Mean site AUROC, by tumour fraction.",
             ),
@@ -173,5 +174,5 @@ def _performance(results: Results, genes: Mapping[str, str]) -> Iterator[Section
     yield "What drives the result", [*tables.marker_tables(results, genes)]
     yield (
         "Costs",
-        [tables.twin_table(results), tables.timing_table(results), tables.tuning_table(results)],
+        [tables.twin_table(results), tables.timing_table(timings), tables.tuning_table(results)],
     )

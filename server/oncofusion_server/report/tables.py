@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from oncofusion.stats.estimates import Estimate
+from oncofusion.stats.metrics import METRICS, Analysis, Metric, Scenario
 from oncofusion_server.report.text import p_value
-from oncofusion_server.results import METRICS, Results, Validation
+from oncofusion_server.results import Results, Timings, Validation
 
 Cell = str | int | float | Estimate | None
 _MAIN = ("auroc", "sensitivity_99", "specificity_99", "origin_top1")
@@ -66,8 +67,8 @@ def model_table(models: Mapping[str, Validation], title: str = "Models") -> Tabl
 
 def metric_table(name: str, model: Validation) -> Table:
     rows: list[list[Cell]] = [
-        [label, model.pooled[metric], model.meta[metric]]
-        for metric, label in METRICS.items()
+        [measure.label, model.pooled[metric], model.meta[metric]]
+        for metric, measure in METRICS.items()
         if model.pooled[metric]
     ]
     curves = model.curves
@@ -161,10 +162,12 @@ def coverage_table(results: Results) -> Table:
 
 def subgroup_table(name: str, model: Validation) -> Table:
     rows: list[list[Cell]] = []
-    for group in sorted({metric.partition("/")[2] for metric in model.pooled if "/" in metric}):
-        found, cleared = f"sensitivity_99/{group}", f"specificity_99/{group}"
+    groups = {(metric.attribute, metric.level) for metric in map(Metric, model.pooled)}
+    for attribute, level in sorted(groups - {("", "")}):
+        found = Metric.within("sensitivity_99", attribute, level)
+        cleared = Metric.within("specificity_99", attribute, level)
         lacking = sorted({*model.omitted.get(found, []), *model.omitted.get(cleared, [])})
-        label = group.replace("/", ": ", 1).replace("_", " ")
+        label = f"{attribute}: {level}".replace("_", " ")
         counts = (
             model.patients.get(found),
             model.pooled.get(found),
@@ -179,16 +182,10 @@ def subgroup_table(name: str, model: Validation) -> Table:
     )
 
 
-def scenario_rows(model: Validation, kind: str) -> dict[str, Estimate]:
-    return {
-        name.partition("/")[2]: figure
-        for name, figure in model.scenarios.items()
-        if name.startswith(f"{kind}/")
-    }
-
-
-def scenario_table(title: str, kind: str, models: Mapping[str, Validation], note: str) -> Table:
-    own = {name: found for name, model in models.items() if (found := scenario_rows(model, kind))}
+def scenario_table(
+    title: str, kind: Analysis, models: Mapping[str, Validation], note: str
+) -> Table:
+    own = {name: found for name, model in models.items() if (found := model.scenarios_of(kind))}
     columns = list(next(iter(own.values()), {}))
     return Table(
         title,
@@ -209,17 +206,19 @@ def marker_tables(results: Results, genes: Mapping[str, str]) -> Iterator[Table]
     yield Table(
         f"What each modality adds to {name}",
         ["Modality", "Share of the AUROC above 0.5"],
-        [*scenario_rows(first, "shapley").items()],
+        [*first.scenarios_of(Analysis.SHAPLEY).items()],
         "Exact Shapley values over the modalities, as means over sites.",
     )
-    drops = sorted(scenario_rows(first, "permutation").items(), key=lambda item: -item[1].value)
+    drops = {
+        scenario.shuffled: drop
+        for key, drop in first.scenarios.items()
+        if (scenario := Scenario(key)).analysis is Analysis.PERMUTATION
+    }
+    top = sorted(drops, key=lambda shuffled: -drops[shuffled].value)[:_TOP_MARKERS]
     yield Table(
         f"Top markers of {name}",
         ["Modality", "Marker", "AUROC lost when it is shuffled"],
-        [
-            [key.partition("/")[0], named(key.partition("/")[2]), drop]
-            for key, drop in drops[:_TOP_MARKERS]
-        ],
+        [[modality, named(marker), drops[modality, marker]] for modality, marker in top],
     )
     yield Table(
         "Top markers of the other methods",
@@ -268,17 +267,9 @@ def twin_table(results: Results) -> Table:
     )
 
 
-def timing_table(results: Results) -> Table:
-    timed = {
-        name: model.scoring_microseconds
-        for name, model in results.models.items()
-        if name in results.plan.models
-    }
-    return Table(
-        "Scoring time",
-        ["Model", "Microseconds a sample"],
-        [[name, f"{time:g}"] for name, time in timed.items() if time],
-    )
+def timing_table(timings: Timings) -> Table:
+    rows = [[name, f"{time:g}"] for name, time in timings.scoring_microseconds.items()]
+    return Table("Scoring time", ["Model", "Microseconds a sample"], rows)
 
 
 def tuning_table(results: Results) -> Table:

@@ -1,7 +1,7 @@
 """Each fold's recipe, from its training sites alone."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -9,20 +9,15 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
 from oncofusion.preprocessing.measurements import COVARIATES
-from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.preprocessing.recipe import QualityRule, Recipe
-from oncofusion.protocol.replies import AssaySummary, CohortCounts, Consent, Description, Ready
-from oncofusion.protocol.requests import Contrast, Draft, Prepare
+from oncofusion.protocol.exchanges.class_sums import SUM_BY_CLASS, DraftRecipe, SumByClass
+from oncofusion.protocol.exchanges.describe import AssaySummary, Description
 from oncofusion.record import Array
 from oncofusion.study.folds import FINAL, Fold, cv_fold_count
-from oncofusion.study.plan import MAX_ABLATED_MODALITIES, Plan
-from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
-from oncofusion_server.results import Coverage
-from oncofusion_server.stages.confounding import measure_confounding
-from oncofusion_server.stages.describe import Described, coverage, describe_sites, sole_holders
-from oncofusion_server.stages.overlap import check_overlap
+from oncofusion.study.plan import Plan
+from oncofusion_server.consortium import Consortium, Sum
+from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.stages.points import Points
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
 from oncofusion_server.stages.selection import balance_and_select
@@ -44,88 +39,40 @@ class Evidence:
     origins: list[str]
 
 
-@dataclass(frozen=True)
-class Agreement:
-    counts_by_site: dict[str, CohortCounts]
-    recipes: dict[str, Recipe]  # by fold
-    confounding: dict[str, float]
-    coverage: dict[str, dict[str, Coverage]] = field(default_factory=dict)
-    sites: dict[str, Description] = field(default_factory=dict)
-
-
 def agree_recipes(
-    consortium: Consortium, consents: dict[str, Consent], findings: Findings
-) -> Agreement:
-    spec, sites = consortium.spec, describe_sites(consortium, consents, findings)
-    plan, folds = spec.plan, spec.folds
-    confounding = measure_confounding(
-        [sites[name] for name in folds[FINAL].training_sites or sites], plan.minimum_group_size
-    )
-    described = Agreement(
-        {name: site.cohort_counts for name, site in sites.items()},
-        {},
-        confounding,
-        coverage(sites),
-        sites,
-    )
-    if plan.describe_only:
-        return described
-    check_overlap(consortium, sites, findings)
-    if plan.validation == "external":
-        return described
+    consortium: Consortium, sites: dict[str, Description], findings: Findings
+) -> dict[str, Recipe]:
+    """By fold. The sketches give a draft, and sums by class then finish it."""
+    spec = consortium.spec
+    plan = spec.plan
+    folds = spec.folds
     evidence = {name: evidence_of(plan, fold, sites) for name, fold in folds.items()}
     drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
     drafts[FINAL] = only_what_is_tested(drafts[FINAL], folds[FINAL], spec, sites, findings)
-    sums = {name: ClassSums(plan, draft.scalings) for name, draft in drafts.items()}
-    totals, _ = consortium.add(
-        {
-            site: Contrast(drafts=own)
-            for site in spec.sites
-            if (own := {name: drafts[name] for name in folds if site in folds[name].training_sites})
-        },
-        {name: len(part.vector) for name, part in sums.items()},
-    )
+    sums = _sums_by_class(consortium, drafts)
     recipes = {}
     for name, fold in folds.items():
-        sums[name].vector[:] = totals[name] * drafts[name].patients
-        _check_class_sizes(plan, fold, next(iter(sums[name].modalities.values())).patients, sites)
-        recipes[name] = recipe_of(
-            plan, fold, evidence[name], drafts[name], sums[name].modalities, findings
-        )
-    adopt(consortium, recipes, sites, findings)
-    return replace(described, recipes=recipes)
+        _check_class_sizes(plan, fold, next(iter(sums[name].values())).patients, sites)
+        recipes[name] = recipe_of(plan, fold, evidence[name], drafts[name], sums[name], findings)
+    return recipes
 
 
-def adopt(
-    consortium: Consortium, recipes: dict[str, Recipe], sites: Described, findings: Findings
-) -> None:
+def _sums_by_class(
+    consortium: Consortium, drafts: dict[str, DraftRecipe]
+) -> dict[str, dict[str, ModalitySums]]:
+    """By fold, then by modality."""
     folds = consortium.spec.folds
-    for name, fold in folds.items():
-        _check_markers(fold, recipes[name], sites, findings)
-    modalities = [*recipes[FINAL].modalities]
-    modalities = modalities if len(modalities) <= MAX_ABLATED_MODALITIES else []
-    consortium.spec = consortium.spec.with_modalities(modalities)
-    counts_by_site = {
-        name: site.cohort_counts for name, site in sites.items() if isinstance(site, Description)
-    }
-    holders = {
-        name: sole_holders(counts_by_site, fold.training_sites)
-        for name, fold in folds.items()
-        if counts_by_site
-    }
+    sums = {name: ClassSums(consortium.spec.plan, draft.scalings) for name, draft in drafts.items()}
     requests = {
-        site: Prepare(
-            sole_holders=holders,
-            modalities=modalities,
-            recipes={
-                name: recipes[name]
-                for name, fold in folds.items()
-                if site in fold.training_sites + fold.test_sites
-            },
+        site: SumByClass(
+            drafts={name: drafts[name] for name in folds if site in folds[name].training_sites}
         )
-        for site in sites
+        for site in consortium.sites_asked(SUM_BY_CLASS)
     }
-    consortium.ask(requests, Ready)
+    wanted = {name: Sum(len(sums[name].vector), folds[name].training_sites) for name in folds}
+    for name, mean in consortium.add(SUM_BY_CLASS, requests, wanted).sums.items():
+        sums[name].vector[:] = mean * drafts[name].patients
+    return {name: own.modalities for name, own in sums.items()}
 
 
 def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
@@ -143,16 +90,16 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
     )
 
 
-def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> Draft:
+def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> DraftRecipe:
     scalings, constant = {}, list[str]()
     for modality, summaries in evidence.summaries.items():
         agreed = agree_scaling(modality, summaries, evidence.parts, plan.features)
         constant += agreed.constant
-        findings.add("sparse_markers", modality, agreed.sparse)
-        findings.add("constant_markers", modality, agreed.constant)
-        findings.add("flattened_markers", modality, agreed.flattened)
+        findings.add(FindingKind.SPARSE_MARKERS, modality, agreed.sparse)
+        findings.add(FindingKind.CONSTANT_MARKERS, modality, agreed.constant)
+        findings.add(FindingKind.FLATTENED_MARKERS, modality, agreed.flattened)
         if agreed.limited:
-            findings.add("common_limits", modality)
+            findings.add(FindingKind.COMMON_LIMITS, modality)
         if agreed.scaling:
             scalings[modality] = agreed.scaling
     if not scalings:
@@ -163,14 +110,14 @@ def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> 
     if plan.features.covariates:
         scalings[COVARIATES] = covariate_scaling(list(plan.features.covariates))
     quality = {name: _quality_rules(plan, name, evidence, findings) for name in scalings}
-    return Draft(scalings=scalings, quality=quality, patients=evidence.patients)
+    return DraftRecipe(scalings=scalings, quality=quality, patients=evidence.patients)
 
 
 def recipe_of(
     plan: Plan,
     fold: Fold,
     evidence: Evidence,
-    draft: Draft,
+    draft: DraftRecipe,
     sums: dict[str, ModalitySums],
     findings: Findings,
 ) -> Recipe:
@@ -247,30 +194,5 @@ def _quality_rules(
         if better and typical > 0:
             rules.append(QualityRule(measure=measure, typical=typical, better=better))
         else:
-            findings.add("unused_quality", modality, [measure])
+            findings.add(FindingKind.UNUSED_QUALITY, modality, [measure])
     return rules
-
-
-def _check_markers(fold: Fold, recipe: Recipe, sites: Described, findings: Findings) -> None:
-    for site in sorted({*fold.training_sites, *fold.test_sites}):
-        shared = False
-        for name, modality in recipe.modalities.items():
-            if name == COVARIATES:
-                continue
-            summary, markers = sites[site].assays.get(name), modality.scaling.markers
-            places = Panel(summary.markers if summary else []).locate(
-                markers, modality.scaling.ppm
-            )[0]
-            absent = [markers[at] for at in np.flatnonzero(places < 0)]
-            absent = [] if summary and summary.unlisted_are_zero else absent
-            shared |= len(absent) < len(markers)
-            if summary:
-                findings.add("absent_markers", name, absent, [site])
-            else:
-                findings.add("absent_modality", name, sites=[site])
-        if not shared:
-            name, modality = next(iter(recipe.modalities.items()))
-            raise OncoFusionError(
-                f"Site {site!r} has none of the markers of the fold {fold.name!r}, such as "
-                f"{some(modality.scaling.markers, 3)} in {name}.csv. Markers match by name."
-            )

@@ -1,45 +1,60 @@
 """The training sites' out-of-fold scores, from which calibration and thresholds come."""
 
+from typing import NamedTuple
+
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol.requests import Calibrate
+from oncofusion.models.predictor import Predictor
+from oncofusion.protocol.exchanges.calibrate import CALIBRATE, Calibrate
 from oncofusion.record import Array
 from oncofusion.security.secure_sum import ONE_COUNT
 from oncofusion.stats import score_grid
+from oncofusion.stats.calibration import calibrate_on_grid
 from oncofusion.stats.distribution import Distribution
-from oncofusion.study.spec import StudySpec
+from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
-from oncofusion_server.stages.train import Run
+from oncofusion_server.findings import FindingKind, Findings
+from oncofusion_server.stages.train import Run, training_sums
 
 _CONTROLS_FOR_99 = 100
 
 
-def class_distributions(total: Array) -> tuple[Distribution, Distribution] | None:
-    """Cancers and controls, from a secure sum of counts. None if it lacks either."""
+class ClassScores(NamedTuple):
+    cancers: Distribution
+    controls: Distribution
+
+
+def class_distributions(total: Array) -> ClassScores | None:
+    """From a secure sum of counts. None if it lacks either."""
     controls, cancers = map(score_grid.distribution_of, (total / ONE_COUNT).reshape(2, -1))
-    return (cancers, controls) if cancers and controls else None
+    return ClassScores(cancers, controls) if cancers and controls else None
 
 
-def calibration_requests(spec: StudySpec, runs: dict[str, Run]) -> dict[str, Calibrate]:
-    weights = spec.by_training_site({name: run.weights for name, run in runs.items()})
+def calibration_requests(lineup: Lineup, runs: dict[str, Run]) -> dict[str, Calibrate]:
+    weights = lineup.by_training_site({name: run.weights for name, run in runs.items()})
     return {site: Calibrate(weights=own) for site, own in weights.items()}
 
 
+def calibrated(runs: dict[str, Run], scores: dict[str, ClassScores]) -> dict[str, Predictor]:
+    return {
+        name: Predictor(weights=run.weights, calibration=calibrate_on_grid(*scores[name]))
+        for name, run in runs.items()
+    }
+
+
 def out_of_fold_scores(
-    consortium: Consortium, runs: dict[str, Run], findings: Findings
-) -> dict[str, tuple[Distribution, Distribution]]:
-    """Cancers and controls, for each training."""
-    spec = consortium.spec
-    sizes = dict.fromkeys(runs, 2 * score_grid.BINS)
-    totals, _ = consortium.add(calibration_requests(spec, runs), sizes)
+    consortium: Consortium, lineup: Lineup, runs: dict[str, Run], findings: Findings
+) -> dict[str, ClassScores]:
+    """By training."""
+    sums = training_sums(lineup, dict.fromkeys(runs, 2 * score_grid.BINS))
+    totals = consortium.add(CALIBRATE, calibration_requests(lineup, runs), sums).sums
     scores = {}
     for name, total in totals.items():
         if not (pooled := class_distributions(total)):
             raise OncoFusionError(
-                f"The fold {spec.trainings[name].fold.name!r} has too few cancers or controls to "
+                f"The fold {lineup.trainings[name].fold.name!r} has too few cancers or controls to "
                 "set thresholds."
             )
-        if pooled[1].total < _CONTROLS_FOR_99:
-            findings.add("few_controls")
+        if pooled.controls.total < _CONTROLS_FOR_99:
+            findings.add(FindingKind.FEW_CONTROLS)
         scores[name] = pooled
     return scores

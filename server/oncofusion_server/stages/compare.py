@@ -3,7 +3,7 @@
 import operator
 from functools import reduce
 
-from oncofusion.protocol.replies import Comparison
+from oncofusion.protocol.exchanges.place import Comparison
 from oncofusion.stats.clinical import holm
 from oncofusion.stats.estimates import Effect, Tally
 from oncofusion.stats.meta import paired_differences

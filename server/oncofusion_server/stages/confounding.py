@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from oncofusion.protocol.replies import CohortCounts, Description
+from oncofusion.protocol.exchanges.describe import CohortCounts, Description
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.roc import area_under_roc
 

@@ -6,8 +6,9 @@ from typing import get_args
 
 from flwr.serverapp import Grid
 
-from oncofusion.protocol.replies import Ready, Reason, Refusal
-from oncofusion.protocol.requests import Deliver, Delivered
+from oncofusion.protocol.exchange import Ready
+from oncofusion.protocol.exchanges.deliver import Deliver, Delivered
+from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.protocol.wire import encode_request
 from oncofusion.study.spec import StudySpec
 from oncofusion_server.home.studies import Deliveries

@@ -1,6 +1,7 @@
 """Learn what each site holds, and stop a study that cannot work."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 
@@ -9,26 +10,40 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.recipe import Recipe, orders_apart
-from oncofusion.protocol.replies import (
+from oncofusion.protocol.exchange import SoleHolders
+from oncofusion.protocol.exchanges.consent import Consent
+from oncofusion.protocol.exchanges.describe import (
+    DESCRIBE,
     AssaySummary,
     CohortCounts,
-    Consent,
+    Describe,
     Description,
     NoisedDescription,
 )
-from oncofusion.protocol.requests import Describe, SoleHolders
 from oncofusion.record import Array
 from oncofusion.study.folds import FINAL, cv_fold_count
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
+from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.results import Coverage
 from oncofusion_server.stages.points import Points
 
 Described = Mapping[str, Description | NoisedDescription]
 # A marker with an AUROC of 0.85 orders this many separate pairs rightly under once in 100 times.
 _PAIRS_BEYOND_CHANCE = 30
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What describing the sites has shown."""
+
+    sites: Described
+    counts: dict[str, CohortCounts]  # by site
+    confounding: dict[str, float]  # the AUROC of site, batch, age or sex alone
+    coverage: dict[str, dict[str, Coverage]] = field(default_factory=dict)
+    # For each fold. Only exact counts can show them.
+    sole_holders: dict[str, SoleHolders] = field(default_factory=dict)
 
 
 def describe_request(spec: StudySpec, consents: dict[str, Consent]) -> dict[str, Describe]:
@@ -40,7 +55,7 @@ def describe_sites(
     consortium: Consortium, consents: dict[str, Consent], findings: Findings
 ) -> dict[str, Description]:
     spec = consortium.spec
-    sites = consortium.ask(describe_request(spec, consents), Description, partial(_fits, spec.plan))
+    sites = consortium.ask(DESCRIBE, describe_request(spec, consents), partial(_fits, spec.plan))
     _check_classes(spec, sites)
     check_builds(sites)
     check_shared_markers(spec.plan, sites)
@@ -167,16 +182,16 @@ def check_plan_names(plan: Plan, sites: Described) -> None:
 
 def _check_remarks(plan: Plan, sites: dict[str, Description], findings: Findings) -> None:
     if "two_labels" in plan.acknowledge:
-        findings.add("two_labels")
+        findings.add(FindingKind.TWO_LABELS)
     for site, description in sites.items():
         if description.merged_repeats:
-            findings.add("merged_repeats", sites=[site])
+            findings.add(FindingKind.MERGED_REPEATS, sites=[site])
         for modality, assay in description.assays.items():
             for kind, markers in assay.remarks.items():
                 if kind == "restated_label":
                     _check_restating(plan, site, modality, markers, sites, findings)
                 else:
-                    findings.add(kind, modality, markers, [site])
+                    findings.add(FindingKind[kind.upper()], modality, markers, [site])
 
 
 def _check_restating(
@@ -189,7 +204,7 @@ def _check_restating(
 ) -> None:
     """A strong marker can separate a small site by chance, but not most sites, nor a large one."""
     if "restated_label" in plan.acknowledge:
-        findings.add("restated_label", modality, markers, [site])
+        findings.add(FindingKind.RESTATED_LABEL, modality, markers, [site])
         return
     pairs, separated = 0, np.zeros(len(markers))
     for other in sites.values():
@@ -206,7 +221,7 @@ def _check_restating(
             "almost perfectly, so it probably restates the label. Remove it. If the separation is "
             'real, add acknowledge = ["restated_label"] to the plan.'
         )
-    findings.add("separates_small_site", modality, markers, [site])
+    findings.add(FindingKind.SEPARATES_SMALL_SITE, modality, markers, [site])
 
 
 def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings) -> None:
@@ -233,7 +248,7 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
                     f"(ng/mL)'. "
                     'If the difference is real, add acknowledge = ["different_scales"] to the plan.'
                 )
-            findings.add("different_scales", modality, markers, [site])
+            findings.add(FindingKind.DIFFERENT_SCALES, modality, markers, [site])
 
 
 def require_same_scales(site: str, description: Description, recipe: Recipe) -> None:

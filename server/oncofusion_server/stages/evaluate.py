@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from oncofusion.models.predictor import Predictor
-from oncofusion.protocol.replies import CohortCounts, Evaluation, Placements
-from oncofusion.protocol.requests import Evaluate, Place, PooledScores, Pooling
+from oncofusion.protocol.exchanges.describe import CohortCounts
+from oncofusion.protocol.exchanges.evaluate import EVALUATE, Evaluate, Evaluation, Pooling
+from oncofusion.protocol.exchanges.place import PLACE, Place, PooledScores
 from oncofusion.security.secure_sum import ONE_COUNT
 from oncofusion.stats import score_grid
 from oncofusion.study.folds import FINAL
-from oncofusion.study.spec import StudySpec
+from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium, totals_of, vectors_fit
 from oncofusion_server.results import Validation
 from oncofusion_server.stages.calibrate import class_distributions
@@ -28,18 +29,9 @@ class Evaluated:
     cohort_marks: list[str] = field(default_factory=list)
 
 
-def held_out_predictors(
-    spec: StudySpec, predictors: dict[str, Predictor], site: str
-) -> dict[str, Predictor]:
-    return {
-        name: predictor
-        for name, predictor in predictors.items()
-        if site in spec.trainings[name].fold.test_sites
-    }
-
-
 def evaluate(
     consortium: Consortium,
+    lineup: Lineup,
     predictors: dict[str, Predictor],
     counts_by_site: Mapping[str, CohortCounts],
 ) -> Evaluated:
@@ -48,16 +40,16 @@ def evaluate(
     digests = {name: predictor.digest for name, predictor in predictors.items()}
     requests = {
         site: Evaluate(
-            predictors=held_out_predictors(spec, predictors, site),
+            predictors=lineup.tested_at(site, predictors),
             pooling=Pooling(predictors=digests, sole_holders=sole_holders(counts_by_site, scope)),
         )
         for scope in scopes
         for site in scope
     }
-    sizes = dict.fromkeys(spec.models, _COUNTS + 2)
+    sizes: dict[str, int] = dict.fromkeys(lineup.models, _COUNTS + 2)
     evaluations = consortium.ask(
+        EVALUATE,
         requests,
-        Evaluation,
         lambda _, reply: set(reply.models) == set(sizes) and vectors_fit(reply.vectors, sizes),
     )
     pooled = {scope: _pool([evaluations[site] for site in scope]) for scope in scopes if scope}
@@ -67,18 +59,18 @@ def evaluate(
         for site in scope
     }
     placements = consortium.ask(
-        places, Placements, lambda site, reply: set(reply.models) == set(places[site].pooled)
+        PLACE, places, lambda site, reply: set(reply.models) == set(places[site].pooled)
     )
 
     def validations(scope: tuple[str, ...]) -> Validations:
-        models = {
+        models: Validations = {
             model: summarise(
                 {site: evaluations[site].models[model] for site in scope},
                 pooled[scope].get(model),
                 [found for site in scope if (found := placements[site].models.get(model))],
                 spec.plan.evaluation.prevalence,
             )
-            for model in spec.models
+            for model in lineup.models
             if scope
         }
         unseen = spec.plan.validation != "cross-validation" or scope == scopes[1]
@@ -96,6 +88,6 @@ def _pool(sites: list[Evaluation]) -> dict[str, Pooled]:
         if scores := class_distributions(total[:_COUNTS]):
             controls, cancers = (total[_COUNTS:] / ONE_COUNT).tolist()
             pooled[model] = Pooled(
-                PooledScores(cancers=scores[0], controls=scores[1]), cancers, controls
+                PooledScores(cancers=scores.cancers, controls=scores.controls), cancers, controls
             )
     return pooled

@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.preprocessing.names import Panel, evenly_chosen
-from oncofusion.protocol.replies import Description, Fingerprints
-from oncofusion.protocol.requests import MAX_VIEWS, Overlap, View
+from oncofusion.protocol.exchanges.describe import Description
+from oncofusion.protocol.exchanges.overlap import MAX_VIEWS, OVERLAP, Overlap, View
 from oncofusion.record import Array
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
+from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.stages.describe import measured_markers
 
 _MAX_MARKERS = 500  # of a modality; more would add time, and no certainty
@@ -24,7 +24,7 @@ _MAX_NAMED_PAIRS = 5
 def check_overlap(
     consortium: Consortium, sites: dict[str, Description], findings: Findings
 ) -> None:
-    if len(sites) < 2:
+    if not consortium.sites_asked(OVERLAP):
         return
     views, dealt = _views(sites), sites[min(sites)].sealed_keys
     patients = sum(sum(site.cv_fold_sizes) for site in sites.values())
@@ -32,7 +32,7 @@ def check_overlap(
         site: Overlap(views=views, patients=patients, sealed_key=dealt.get(site, b""))
         for site in sites
     }
-    replies = consortium.ask(requests, Fingerprints, lambda _, own: len(own.by_view) == len(views))
+    replies = consortium.ask(OVERLAP, requests, lambda _, own: len(own.by_view) == len(views))
     shared = np.zeros((len(sites), len(sites)), int)
     for view in range(len(views)):
         shared = np.maximum(shared, _shared([replies[site].by_view[view] for site in sites]))
@@ -43,7 +43,7 @@ def check_overlap(
     if not pairs:
         return
     if "shared_patients" in consortium.spec.plan.acknowledge:
-        findings.add("shared_patients", sites={site for pair in pairs for site in pair})
+        findings.add(FindingKind.SHARED_PATIENTS, sites={site for pair in pairs for site in pair})
         return
     listed = "; ".join(
         f"{first!r} and {second!r} share at least {count:,}"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncofusion.protocol.replies import Sketch
+from oncofusion.protocol.exchanges.describe import Sketch
 from oncofusion.record import Array
 
 

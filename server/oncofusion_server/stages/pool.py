@@ -11,14 +11,15 @@ from itertools import takewhile
 import numpy as np
 
 from oncofusion.preprocessing.origins import origin_key
-from oncofusion.protocol.replies import Performance, Placement
-from oncofusion.protocol.requests import PooledScores
+from oncofusion.protocol.exchanges.evaluate import Performance
+from oncofusion.protocol.exchanges.place import Placement, PooledScores
 from oncofusion.stats.clinical import CalibrationCurve, f1_score, net_benefit, predictive_values
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Estimate, Figure, Tally, wilson
 from oncofusion.stats.meta import random_effects
+from oncofusion.stats.metrics import METRICS, Analysis, Metric, Scenario
 from oncofusion.stats.roc import area_under_roc, average_precision, delong, roc_curve
-from oncofusion_server.results import METRICS, Curves, RocCurve, Validation
+from oncofusion_server.results import Curves, RocCurve, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
 _CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point rests on a handful of patients
@@ -76,7 +77,7 @@ def summarise(
         meta={
             metric: None
             if metric in unsummarised
-            else random_effects([*figures.get(metric, {}).values()], _is_proportion(metric))
+            else random_effects([*figures.get(metric, {}).values()], Metric(metric).is_proportion)
             for metric in pooled
         },
         sites={
@@ -100,7 +101,7 @@ def summarise(
 
 
 def _has_types(site: Performance) -> bool:
-    return any("/type/" in metric for metric in site.tallies)
+    return any(metric.attribute == "type" for metric in site.tallies)
 
 
 def _clinical(
@@ -153,7 +154,7 @@ def _confusion(sites: Iterable[Performance]) -> dict[str, dict[str, int]]:
     return {row: dict(sorted(table[row].items())) for row in sorted(table)}
 
 
-def _scenarios(sites: Iterable[Performance]) -> dict[str, Estimate]:
+def _scenarios(sites: Iterable[Performance]) -> dict[Scenario, Estimate]:
     effects = defaultdict(list)
     for site in sites:
         for name, effect in site.scenarios.items():
@@ -161,39 +162,33 @@ def _scenarios(sites: Iterable[Performance]) -> dict[str, Estimate]:
     return {name: Effect.mean_of(parts).interval() for name, parts in effects.items()}
 
 
-def _limit_of_detection(scenarios: dict[str, Estimate]) -> float | None:
+def _limit_of_detection(scenarios: dict[Scenario, Estimate]) -> float | None:
     """The lowest tumour fraction down to which every AUROC is clearly above chance."""
-    curve = sorted(
-        (float(name.partition("/")[2]), area.low)
+    lowest_areas = {
+        float(name.what): area.low
         for name, area in scenarios.items()
-        if name.startswith("dilution/")
-    )
-    return min(
-        (fraction for fraction, _ in takewhile(lambda point: point[1] > 0.5, curve[::-1])),
-        default=None,
-    )
+        if name.analysis is Analysis.DILUTION
+    }
+    falling = sorted(lowest_areas, reverse=True)
+    return min(takewhile(lambda fraction: lowest_areas[fraction] > 0.5, falling), default=None)
 
 
 def _tallies_by_metric(sites: dict[str, Performance]) -> dict[str, dict[str, Tally]]:
-    """Sites may have different names for a cancer type."""
-    spelling: dict[str, str] = {}
+    """Sites may spell a level differently, and have different names for a cancer type."""
+    spelling: dict[tuple[str, ...], str] = {}
     tallies: dict[str, dict[str, Tally]] = {}
-    for site, part in sites.items():
-        for metric, tally in part.tallies.items():
-            prefix, is_type, level = metric.partition("/type/")
-            key = prefix.casefold() + is_type + origin_key(level)
+    for site, performance in sites.items():
+        for metric, tally in performance.tallies.items():
+            same_level = origin_key if metric.attribute == "type" else str.casefold
+            key = (metric.measure, metric.attribute.casefold(), same_level(metric.level))
             tallies.setdefault(spelling.setdefault(key, metric), {})[site] = tally
     return dict(sorted(tallies.items()))
-
-
-def _is_proportion(metric: str) -> bool:
-    return metric not in ("auroc", "auprc", "brier")
 
 
 def _interval(metric: str, figure: Figure | None) -> Estimate | None:
     if figure is None:
         return None
-    return figure.wilson_interval() if _is_proportion(metric) else figure.logit_interval()
+    return figure.wilson_interval() if Metric(metric).is_proportion else figure.logit_interval()
 
 
 def _pooled_curve_figures(

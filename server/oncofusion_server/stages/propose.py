@@ -1,16 +1,15 @@
 """Wait until every site has agreed to take part."""
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.protocol.replies import Consent
-from oncofusion.protocol.requests import Propose
+from oncofusion.protocol.exchanges.consent import PROPOSE, Consent, Propose
 from oncofusion_server.consortium import Consortium
 
 
 def propose(consortium: Consortium) -> dict[str, Consent]:
     spec = consortium.spec
     consents = consortium.ask(
+        PROPOSE,
         dict.fromkeys(spec.sites, Propose(spec=spec)),
-        Consent,
         lambda site, consent: consent.mask_key.is_from(site, spec),
     )
     taken = set(spec.sites)

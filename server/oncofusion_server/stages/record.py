@@ -2,46 +2,88 @@
 
 import hashlib
 import timeit
+from dataclasses import dataclass
+from functools import partial
 
-from oncofusion.models.build import build_model
+from oncofusion.models.build import build_model, tuning_grid
+from oncofusion.models.combinations import Tuned
 from oncofusion.models.predictor import Predictor
+from oncofusion.models.protocol import Model
 from oncofusion.preprocessing.recipe import Recipe
-from oncofusion.study.folds import FINAL, Fold
+from oncofusion.stats.roc import area_under_roc
+from oncofusion.study.folds import FINAL
+from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Plan
-from oncofusion_server.results import TrainingRecord
+from oncofusion_server.results import ModelResults, TrainingRecord
+from oncofusion_server.stages.calibrate import ClassScores
+from oncofusion_server.stages.evaluate import Evaluated
+from oncofusion_server.stages.train import Run
 
-_TOP_MARKERS, _TIMED_SAMPLES = 20, 500
-
-
-def training_record(
-    model: str,
-    plan: Plan,
-    fold: Fold,
-    predictor: Predictor,
-    losses: list[float],
-    inner_auroc: float,
-) -> TrainingRecord:
-    grid = plan.tuning.candidates()
-    tuned = model.partition(":")[0] == "oncofusion" and len(grid) > 1
-    return TrainingRecord(
-        held_out_sites=[*fold.test_sites]
-        if fold.held_cv_fold is None and fold.name != FINAL
-        else [],
-        held_out_part=None if fold.held_cv_fold is None else fold.held_cv_fold + 1,
-        losses=losses,
-        out_of_fold_auroc=inner_auroc,
-        calibration=predictor.calibration,
-        weights_sha256=hashlib.sha256(predictor.weights.data).hexdigest(),
-        tuned=grid[int(predictor.weights[0])] if tuned else {},
-    )
+_TOP_MARKERS = 20
+_TIMED_SAMPLES = 500
 
 
-def top_markers(model: str, plan: Plan, recipe: Recipe, predictor: Predictor) -> list[str]:
-    return build_model(model, plan, recipe).ranking(predictor.weights)[:_TOP_MARKERS]
+@dataclass(frozen=True)
+class Trained:
+    """All that training has produced. Dictionaries are by training, but the recipes by fold."""
 
+    plan: Plan
+    lineup: Lineup
+    recipes: dict[str, Recipe]
+    runs: dict[str, Run]
+    scores: dict[str, ClassScores]
+    predictors: dict[str, Predictor]
+    evaluated: Evaluated
 
-def scoring_microseconds(model: str, plan: Plan, recipe: Recipe, predictor: Predictor) -> float:
-    """Per sample, on made-up inputs at the coordinator."""
-    built, inputs = build_model(model, plan, recipe), recipe.blank_inputs(_TIMED_SAMPLES)
-    seconds = min(timeit.repeat(lambda: built.score(predictor.weights, inputs), number=1, repeat=2))
-    return round(seconds * 1e6 / _TIMED_SAMPLES, 1)
+    def final_predictors(self) -> dict[str, Predictor]:
+        """By model."""
+        return {
+            training.model: self.predictors[name]
+            for name, training in self.lineup.trainings.items()
+            if training.fold.name == FINAL
+        }
+
+    def model_results(self) -> dict[str, ModelResults]:
+        return {
+            model: ModelResults(
+                **dict(self.evaluated.internal[model]),
+                external=self.evaluated.external.get(model),
+                trainings=[
+                    self._training_record(name)
+                    for name, training in self.lineup.trainings.items()
+                    if training.model == model
+                ],
+                top_markers=self._final_model(model).ranking(predictor.weights)[:_TOP_MARKERS],
+            )
+            for model, predictor in self.final_predictors().items()
+        }
+
+    def scoring_microseconds(self) -> dict[str, float]:
+        """Per sample, on made-up inputs at the coordinator, if the plan asks."""
+        inputs = self.recipes[FINAL].blank_inputs(_TIMED_SAMPLES)
+        predictors = self.final_predictors()
+        times: dict[str, float] = {}
+        for model in self.plan.models if self.plan.evaluation.robustness else ():
+            score = partial(self._final_model(model).score, predictors[model].weights, inputs)
+            seconds = min(timeit.repeat(score, number=1, repeat=2))
+            times[model] = round(seconds * 1e6 / _TIMED_SAMPLES, 1)
+        return times
+
+    def _final_model(self, model: str) -> Model:
+        return build_model(model, self.plan, self.recipes[FINAL])
+
+    def _training_record(self, name: str) -> TrainingRecord:
+        training = self.lineup.trainings[name]
+        fold = training.fold
+        predictor = self.predictors[name]
+        grid = tuning_grid(training.model, self.plan)
+        holds_out_sites = fold.held_cv_fold is None and fold.name != FINAL
+        return TrainingRecord(
+            held_out_sites=list(fold.test_sites) if holds_out_sites else [],
+            held_out_part=None if fold.held_cv_fold is None else fold.held_cv_fold + 1,
+            losses=self.runs[name].losses,
+            out_of_fold_auroc=area_under_roc(*self.scores[name]),
+            calibration=predictor.calibration,
+            weights_sha256=hashlib.sha256(predictor.weights.data).hexdigest(),
+            tuned=grid[Tuned.choice(predictor.weights)] if len(grid) > 1 else {},
+        )

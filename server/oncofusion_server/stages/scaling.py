@@ -13,7 +13,7 @@ from oncofusion.preprocessing.recipe import (
     bend,
     piecewise_linear,
 )
-from oncofusion.protocol.replies import AssaySummary, Sketch
+from oncofusion.protocol.exchanges.describe import AssaySummary, Sketch
 from oncofusion.record import Array
 from oncofusion.study.plan import Features
 from oncofusion_server.stages.points import Points

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from oncofusion.models import declaration_of
 from oncofusion.preprocessing.class_sums import ModalitySums
 from oncofusion.preprocessing.recipe import ModalityRecipe, QualityRule, Scaling
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
-from oncofusion_server.findings import Findings
+from oncofusion_server.findings import FindingKind, Findings
 
 _NOTABLE_IMBALANCE, _STRONG_IMBALANCE = 0.9, 0.7
 _NOTABLE_PRECISION_GAP = 0.15
@@ -24,19 +25,21 @@ def balance_and_select(
     """None if no marker is left."""
     patients, present, observed = map(np.rint, (sums.patients, sums.present, sums.observed))
     comparable = observed.min(axis=0) >= plan.minimum_group_size
-    findings.add("one_class_markers", name, np.array(scaling.markers, object)[~comparable])
+    findings.add(
+        FindingKind.ONE_CLASS_MARKERS, name, np.array(scaling.markers, object)[~comparable]
+    )
     if not comparable.any():
         return None
     keep_modality = _keep_chances(present / patients)
     keep_marker = _keep_chances(observed / present[:, None])
     if min(keep_modality.min(), keep_marker[:, comparable].min()) < _NOTABLE_IMBALANCE:
-        findings.add("uneven_missingness", name)
+        findings.add(FindingKind.UNEVEN_MISSINGNESS, name)
 
     if keep_modality.min() < _STRONG_IMBALANCE and _shows_nothing(sums):
-        findings.add("uneven_and_silent", name)
+        findings.add(FindingKind.UNEVEN_AND_SILENT, name)
         return None
     if quality and np.ptp(sums.precision / present) > _NOTABLE_PRECISION_GAP:
-        findings.add("uneven_quality", name, [rule.measure for rule in quality])
+        findings.add(FindingKind.UNEVEN_QUALITY, name, [rule.measure for rule in quality])
         quality = []
 
     chosen = np.tile(comparable, (plan.training.members, 1))
@@ -44,12 +47,12 @@ def balance_and_select(
         merit = _moderated_difference(sums)
         blind = ~merit.any(axis=1)  # every cell of a class was too small to be summed
         merit[blind] = scaling.scale
-        findings.add("selected_by_spread" if blind.any() else "selected_markers", name)
+        findings.add(FindingKind.SELECTED_BY_SPREAD if blind.any() else "selected_markers", name)
         merit[:, ~comparable] = -np.inf
         ranks = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
         chosen &= ranks < plan.features.max_selected
-    # earlySignal selects by variance alone, so it needs the markers that no member chose.
-    kept = np.flatnonzero(comparable if "earlysignal" in plan.models else chosen.any(axis=0))
+    needs_all = any(declaration_of(model).needs_every_marker for model in plan.models)
+    kept = np.flatnonzero(comparable if needs_all else chosen.any(axis=0))
     return ModalityRecipe(
         scaling=scaling.subset(kept),
         quality=quality,

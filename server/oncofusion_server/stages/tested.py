@@ -8,18 +8,18 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.preprocessing.measurements import COVARIATES
 from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.recipe import Scaling
-from oncofusion.protocol.replies import AssaySummary, NoisedAssay
-from oncofusion.protocol.requests import Draft
+from oncofusion.protocol.exchanges.class_sums import DraftRecipe
+from oncofusion.protocol.exchanges.describe import AssaySummary, NoisedAssay
 from oncofusion.record import Array
 from oncofusion.study.folds import FINAL, Fold
 from oncofusion.study.spec import StudySpec
-from oncofusion_server.findings import Findings
+from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.stages.describe import Described, measured_markers
 
 
 def only_what_is_tested(
-    draft: Draft, fold: Fold, spec: StudySpec, sites: Described, findings: Findings
-) -> Draft:
+    draft: DraftRecipe, fold: Fold, spec: StudySpec, sites: Described, findings: Findings
+) -> DraftRecipe:
     """A marker is tested if a held-out site has it, and so does a site that trains in that fold.
 
     Other folds keep all their markers, or a held-out site would shape its own.
@@ -36,10 +36,10 @@ def only_what_is_tested(
         tested = (np.sum(holding, axis=0) > 1) | (name == COVARIATES)
         untested = list(compress(scaling.markers, ~tested))
         if "untested_modality" in spec.plan.acknowledge:
-            findings.add("untested_modality", name, untested)
+            findings.add(FindingKind.UNTESTED_MODALITY, name, untested)
             scalings[name] = scaling
             continue
-        findings.add("untested_left_out", name, untested)
+        findings.add(FindingKind.UNTESTED_LEFT_OUT, name, untested)
         if tested.any():
             scalings[name] = scaling.subset(np.flatnonzero(tested))
     if not set(scalings) - {COVARIATES}:
@@ -48,7 +48,7 @@ def only_what_is_tested(
             "Do the sites name their files and columns alike?"
         )
     quality = {name: rules for name, rules in draft.quality.items() if name in scalings}
-    return Draft(scalings=scalings, quality=quality, patients=draft.patients)
+    return DraftRecipe(scalings=scalings, quality=quality, patients=draft.patients)
 
 
 def _holds(assay: AssaySummary | NoisedAssay | None, scaling: Scaling) -> Array:

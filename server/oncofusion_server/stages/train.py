@@ -1,15 +1,17 @@
 """Advance every training in the same rounds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from oncofusion.models.build import build_model
+from oncofusion.models.rounds import Totals, most_rounds, train_in_rounds
 from oncofusion.preprocessing.recipe import Recipe
-from oncofusion.protocol.requests import Train
+from oncofusion.protocol.exchanges.train import TRAIN, Train
 from oncofusion.record import Array, Floats, Record
-from oncofusion_server.consortium import Consortium
+from oncofusion.study.lineup import Lineup
+from oncofusion_server.consortium import Consortium, Sum
 
 
 @dataclass(frozen=True)
@@ -24,42 +26,40 @@ class Checkpoint(Record):
 
 
 def train(
-    consortium: Consortium, recipes: dict[str, Recipe], on_round: Callable[[int, int], None]
+    consortium: Consortium,
+    lineup: Lineup,
+    recipes: dict[str, Recipe],
+    on_round: Callable[[int, int], None],
 ) -> dict[str, Run]:
+    """By training. It goes on from the last checkpoint, if there is one."""
     spec = consortium.spec
     models = {
         name: build_model(training.model, spec.plan, recipes[training.fold.name])
-        for name, training in spec.trainings.items()
+        for name, training in lineup.trainings.items()
     }
+
+    def ask_sites(index: int, broadcasts: dict[str, Array], sizes: dict[str, int]) -> Totals:
+        on_round(index, most_rounds(models))
+        requests = {
+            site: Train(round=index, broadcasts=own)
+            for site, own in lineup.by_training_site(broadcasts).items()
+        }
+        return consortium.add(TRAIN, requests, training_sums(lineup, sizes))
+
     checkpoint = consortium.checkpoints.get("checkpoint", Checkpoint) or Checkpoint(
         rounds_done=0,
         states={name: model.start(spec.random(name, "start")) for name, model in models.items()},
     )
-    rounds = max(model.rounds for model in models.values())
-    for index in range(checkpoint.rounds_done, rounds):
-        states = checkpoint.states
-        running = {
-            name: broadcast
-            for name, model in models.items()
-            if index < model.rounds
-            and (broadcast := model.broadcast(states[name], index)) is not None
-        }
-        if not running:
-            break
-        on_round(index, rounds)
-        requests = {
-            site: Train(round=index, broadcasts=own)
-            for site, own in spec.by_training_site(running).items()
-        }
-        sizes = {name: models[name].update_size(states[name], index) for name in running}
-        totals, trees = consortium.add(requests, sizes)
-        moved = {
-            name: models[name].combine(states[name], totals[name], index, trees[name])
-            for name in running
-        }
-        checkpoint = Checkpoint(rounds_done=index + 1, states=states | moved)
+    for states in train_in_rounds(models, checkpoint.states, checkpoint.rounds_done, ask_sites):
+        checkpoint = Checkpoint(rounds_done=checkpoint.rounds_done + 1, states=states)
         consortium.checkpoints.put("checkpoint", checkpoint)
     return {
         name: Run(models[name].weights(state), state.get("losses", np.zeros(0)).tolist())
         for name, state in checkpoint.states.items()
+    }
+
+
+def training_sums(lineup: Lineup, sizes: Mapping[str, int]) -> dict[str, Sum]:
+    return {
+        name: Sum(size, lineup.trainings[name].fold.training_sites) for name, size in sizes.items()
     }

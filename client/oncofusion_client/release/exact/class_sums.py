@@ -1,21 +1,20 @@
 """A site's share of the sums by class."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from oncofusion.disclosure.members import cells
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.preprocessing.recipe import precision
-from oncofusion.protocol.requests import Draft
+from oncofusion.protocol.exchanges.class_sums import DraftRecipe
 from oncofusion.record import Array
 from oncofusion.study.folds import Fold
 from oncofusion.study.plan import Plan
 from oncofusion_client.local.patients import PatientGroups
 
 
-def contrast(
-    measurements: Measurements, patients: PatientGroups, plan: Plan, fold: Fold, draft: Draft
+def class_sums(
+    measurements: Measurements, patients: PatientGroups, plan: Plan, fold: Fold, draft: DraftRecipe
 ) -> Array:
     """Divided by the fold's patients, so that the total over sites stays small."""
     sums = ClassSums(plan, draft.scalings)
@@ -37,7 +36,8 @@ def contrast(
             modality.present[label] = scale * np.count_nonzero(having)
             modality.precision[label] = scale * np.where(enough_present, factors, 1)[having].sum()
             modality.observed[label] = scale * observed[described].sum(axis=0)
-            for rows in _cells(patients, own & present & patients.training(fold)):
+            summed = own & present & patients.training(fold)
+            for rows in cells(summed, patients.cv_fold, patients.inner_fold, patients.minimum):
                 members = np.setdiff1d(range(len(modality.count)), patients.inner_fold[rows])
                 count = observed[rows].sum(axis=0)
                 enough = count >= patients.minimum
@@ -46,19 +46,3 @@ def contrast(
                 modality.total[members, label] += values.sum(axis=0)
                 modality.squares[members, label] += np.square(values).sum(axis=0)
     return sums.vector / draft.patients
-
-
-def _cells(patients: PatientGroups, counted: Array) -> Iterator[Array]:
-    """The rows of each set of patients that subtracting folds and members could isolate.
-
-    Neighbouring inner folds merge until a cell reaches the minimum group size.
-    """
-    for part in np.unique(patients.cv_fold[counted]):
-        chosen = counted & (patients.cv_fold == part)
-        cell, left = np.empty(0, np.intp), np.count_nonzero(chosen)
-        for inner_fold in np.unique(patients.inner_fold[chosen]):
-            rows = np.flatnonzero(chosen & (patients.inner_fold == inner_fold))
-            cell, left = np.append(cell, rows), left - len(rows)
-            if len(cell) >= patients.minimum and not 0 < left < patients.minimum:
-                yield cell
-                cell = cell[:0]

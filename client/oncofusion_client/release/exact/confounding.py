@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from oncofusion.protocol.replies import Confounders
+from oncofusion.disclosure.tallies import with_rounded_variance
+from oncofusion.protocol.exchanges.describe import Confounders
 from oncofusion.record import Array
 from oncofusion.stats.estimates import Figure, Tally
 from oncofusion.stats.roc import exact_auroc
@@ -21,7 +22,7 @@ def confounders(cohort: Cohort, patients: PatientGroups) -> Confounders:
         if len(known) < patients.minimum:
             return None
         filled = np.nan_to_num(values[rows], nan=known.mean())
-        return Tally.of(filled, patients.index[rows]).with_rounded_variance()
+        return with_rounded_variance(Tally.of(filled, patients.index[rows]))
 
     def men(rows: Array) -> Tally | None:
         """To the nearest multiple of the minimum group size."""

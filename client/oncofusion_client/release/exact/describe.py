@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from oncofusion.disclosure.groups import withheld
 from oncofusion.disclosure.partition import named_levels
+from oncofusion.disclosure.sketches import sketch
 from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay
 from oncofusion.preprocessing.recipe import NO_LIMIT, apply_stated_limits
-from oncofusion.protocol.replies import AssaySummary, CohortCounts, Description, Sketch
+from oncofusion.protocol.exchanges.describe import AssaySummary, CohortCounts, Description, Sketch
 from oncofusion.record import Array
 from oncofusion.study.folds import cv_fold_count
 from oncofusion.study.plan import Limits, Plan
-from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.local.inclusion import Admitted
 from oncofusion_client.local.leaks import restating_markers, unflagged_limits
 from oncofusion_client.local.patients import PatientGroups
 from oncofusion_client.release.exact.confounding import confounders
@@ -20,12 +22,13 @@ _MARKERS_AT_ONCE = 4096
 
 
 def describe(
-    cohort: Cohort,
+    admitted: Admitted,
     patients: PatientGroups,
     plan: Plan,
-    constant: dict[str, list[str]],
-    excluded: int,
+    trained_given_model: bool,
+    sealed_keys: dict[str, bytes],
 ) -> Description:
+    cohort = admitted.cohort
     counted = patients.first_sample & patients.reported
     parts = [counted & (patients.cv_fold == part) for part in range(cv_fold_count(plan))]
     # A patient with both labels counts in each class, so groups across classes must be larger.
@@ -43,15 +46,13 @@ def describe(
                 assay.markers[at]
                 for at in np.flatnonzero((np.abs(inferred) < NO_LIMIT).any(axis=0))
             ],
-            "constant_at_site": constant[name],
+            "constant_at_site": admitted.constant[name],
             "restated_label": restating_markers(assay, counted, cohort.cancer, minimum),
         }
         summary = _summarise(assay, sketched, inferred, plan.features.limits.get(name, {}), minimum)
-        assays[name] = summary.model_copy(update={"remarks": remarks})
+        assays[name] = summary.changed(remarks=remarks)
     return Description(
-        cohort_counts=cohort_counts(patients).model_copy(
-            update={"excluded": None if 0 < excluded < patients.minimum else excluded}
-        ),
+        cohort_counts=_cohort_counts(patients, admitted.excluded),
         origins=[
             name
             for name in named_levels(patients.cancer_type)
@@ -60,18 +61,26 @@ def describe(
         confounders=confounders(cohort, patients),
         cv_fold_sizes=[int(part.sum()) for part in parts],
         assays=assays,
+        merged_repeats=bool(admitted.merged),
+        trained_given_model=trained_given_model,
+        sealed_keys=sealed_keys,
     )
 
 
-def cohort_counts(patients: PatientGroups) -> CohortCounts:
+def _cohort_counts(patients: PatientGroups, excluded: int) -> CohortCounts:
     sizes = (patients.count(patients.cancer == label) for label in (0, 1))
-    controls, cancers = (None if 0 < size < patients.minimum else size for size in sizes)
+    controls, cancers = (withheld(size, patients.minimum) for size in sizes)
     levels = {
         name: {level: patients.count(blocks == level) for level in named_levels(blocks)}
         for name, blocks in patients.blocks.items()
         if name in ("type", "stage")
     }
-    return CohortCounts.model_validate({"cancers": cancers, "controls": controls, "levels": levels})
+    return CohortCounts(
+        cancers=cancers,
+        controls=controls,
+        levels=levels,
+        excluded=withheld(excluded, patients.minimum),
+    )
 
 
 def _summarise(
@@ -116,43 +125,3 @@ def _summarise(
             for measure, values in sorted(assay.quality.items())
         },
     )
-
-
-def sketch(values: Array, most_groups: int, minimum: int) -> Sketch:
-    """Cut each column of [patients, markers] into groups of neighbouring values.
-
-    The few most extreme values are first pulled in, since one outlier would show through a mean.
-    Likewise, a few values that share a group with a tie, such as zero, take the tie's value.
-    A marker with too few values for two groups gets none.
-    """
-    observed = np.count_nonzero(~np.isnan(values), axis=0)[:, None]
-    groups = np.minimum(observed // minimum, most_groups)
-    if not (groups >= 2).any():
-        nothing = np.zeros((values.shape[1], most_groups))
-        return Sketch(means=nothing, sizes=nothing)
-    ordered = np.sort(values.T, axis=1)
-    ends = np.column_stack([np.full(len(observed), minimum // 2), observed - 1 - minimum // 2])
-    low, high = np.take_along_axis(ordered, ends.clip(0), axis=1).T
-    edges = np.minimum(np.arange(most_groups + 1), groups) * observed // groups.clip(1)
-    edges *= groups >= 2
-
-    def by_group(addends: Array) -> Array:
-        running = np.pad(np.nancumsum(addends, axis=1, dtype=np.float64), ((0, 0), (1, 0)))
-        return np.diff(np.take_along_axis(running, edges, axis=1))
-
-    sizes = np.diff(edges)
-    means = by_group(ordered.clip(low[:, None], high[:, None])) / sizes.clip(1)
-    if (tied := _in_ties(ordered, minimum)).any():
-        ties = by_group(tied)
-        exposed = (ties > 0) & (sizes - ties < minimum)
-        means[exposed] = by_group(ordered * tied)[exposed] / ties[exposed]
-    return Sketch(means=means, sizes=sizes)
-
-
-def _in_ties(ordered: Array, length: int) -> Array:
-    """Where each sorted row has a run of at least `length` equal values."""
-    starts = ordered[:, : 1 - length] == ordered[:, length - 1 :]
-    tied = np.zeros(ordered.shape, bool)
-    for offset in range(length):
-        tied[:, offset : offset + starts.shape[1]] |= starts
-    return tied

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from oncofusion.preprocessing.measurements import Measurements
-from oncofusion.protocol.replies import Fingerprints
-from oncofusion.protocol.requests import Overlap
+from oncofusion.protocol.exchanges.overlap import Fingerprints, Overlap
 from oncofusion.record import Array
 from oncofusion.study.provenance import TrainedOn
 from oncofusion_client.local.rows import comparable_rows, identities, is_informative, surprisal

@@ -11,6 +11,7 @@ import numpy as np
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
 from oncofusion.stats.estimates import Effect
+from oncofusion.stats.metrics import Analysis, Scenario
 from oncofusion.stats.roc import exact_placements, mean_effect
 from oncofusion.study.plan import MAX_ABLATED_MODALITIES
 from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
@@ -21,7 +22,7 @@ _MAX_PERMUTED = 300
 Change = Callable[[str, Array, Recipe], Array]  # of one modality's standard scores
 
 
-def scenarios(study: LocalStudy, model: str, patients: PatientGroups) -> dict[str, Effect]:
+def scenarios(study: LocalStudy, model: str, patients: PatientGroups) -> dict[Scenario, Effect]:
     plan, found = study.spec.plan, {}
     if model not in plan.models or len(set(patients.cancer[patients.reported])) < 2:
         return {}
@@ -36,7 +37,7 @@ def scenarios(study: LocalStudy, model: str, patients: PatientGroups) -> dict[st
 
 def _degraded(
     study: LocalStudy, model: str, patients: PatientGroups, rng: np.random.Generator
-) -> Iterator[tuple[str, Array]]:
+) -> Iterator[tuple[Scenario, Array]]:
     """Placement values, or differences of them."""
     recipes = [study.recipes[fold] for fold in sorted(study.tested)]
     modalities = sorted({name for recipe in recipes for name in recipe.modalities})
@@ -61,13 +62,16 @@ def _degraded(
     def only(*kept: str) -> Array:
         return placed(lambda name, part, _: part if name in kept else part * np.nan)
 
-    yield "robustness/intact", (intact := only(*modalities))
+    yield Scenario.of(Analysis.ROBUSTNESS, "intact"), (intact := only(*modalities))
     for share in (0.1, 0.2, 0.3):
-        yield f"robustness/{share:.0%} masked", placed(masked(share))
+        yield Scenario.of(Analysis.ROBUSTNESS, f"{share:.0%} masked"), placed(masked(share))
     for spread in (0.25, 0.5):
-        yield f"robustness/noise of {spread} SD", placed(noised(spread))
+        yield Scenario.of(Analysis.ROBUSTNESS, f"noise of {spread} SD"), placed(noised(spread))
     for lost in modalities if len(modalities) > 1 else ():
-        yield f"robustness/without {lost}", only(*(name for name in modalities if name != lost))
+        yield (
+            Scenario.of(Analysis.ROBUSTNESS, f"without {lost}"),
+            only(*(name for name in modalities if name != lost)),
+        )
     if model != study.spec.plan.models[0]:
         return
     for name in modalities if (count := len(modalities)) <= MAX_ABLATED_MODALITIES else ():
@@ -79,9 +83,12 @@ def _degraded(
                     / count
                     / math.comb(count - 1, size)
                 )
-        yield f"shapley/{name}", shapley
+        yield Scenario.of(Analysis.SHAPLEY, name), shapley
     for modality, marker in _to_permute(recipes[0]):
-        yield f"permutation/{modality}/{marker}", intact - placed(_permuted(modality, marker, rng))
+        yield (
+            Scenario.of_shuffling(modality, marker),
+            intact - placed(_permuted(modality, marker, rng)),
+        )
 
 
 def _to_permute(recipe: Recipe) -> list[tuple[str, str]]:
@@ -114,7 +121,7 @@ def _permuted(modality: str, marker: str, rng: np.random.Generator) -> Change:
 
 def _diluted(
     study: LocalStudy, model: str, patients: PatientGroups, rng: np.random.Generator
-) -> dict[str, Effect]:
+) -> dict[Scenario, Effect]:
     measurements, coverage = study.measurements, study.spec.plan.evaluation.dilution_coverage
     usable = measurements.assays["methylation"].present
     rows, partners = backgrounds_for(patients.cancer, patients.cv_fold, usable, rng)
@@ -137,7 +144,7 @@ def _diluted(
     for fraction in FRACTIONS:
         logit = study.held_out(model, partial(diluted, fraction)).logit[rows]
         cancer = patients.cancer[rows]
-        found[f"dilution/{fraction}"] = mean_effect(
+        found[Scenario.of(Analysis.DILUTION, fraction)] = mean_effect(
             exact_placements(logit, cancer), cancer, patients.index[rows]
         )
     return found

@@ -5,12 +5,19 @@ from collections import Counter
 import numpy as np
 
 from oncofusion.disclosure.partition import REST, named_levels
+from oncofusion.disclosure.tallies import (
+    group_tally,
+    rounded,
+    with_rounded_sum,
+    with_rounded_variance,
+)
 from oncofusion.models.predictor import Predictions
 from oncofusion.preprocessing.origins import origin_key
-from oncofusion.protocol.replies import Comparison, Performance, Placement
-from oncofusion.protocol.requests import PooledScores
+from oncofusion.protocol.exchanges.evaluate import Performance
+from oncofusion.protocol.exchanges.place import Comparison, Placement, PooledScores
 from oncofusion.record import Array
-from oncofusion.stats.estimates import Effect, Tally, rounded
+from oncofusion.stats.estimates import Effect, Tally
+from oncofusion.stats.metrics import Metric, Scenario
 from oncofusion.stats.roc import bootstrap_precision, combined_areas, exact_auroc, placements
 from oncofusion.stats.score_grid import on_grid
 from oncofusion_client.local.patients import REPEATS, PatientGroups
@@ -20,6 +27,7 @@ def performance(
     predictions: Predictions,
     patients: PatientGroups,
     subgroups: list[str],
+    scenarios: dict[Scenario, Effect],
     rng: np.random.Generator,
 ) -> Performance:
     cancers, controls = _reported_classes(patients)
@@ -35,6 +43,7 @@ def performance(
         auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
         tallies=_tallies(predictions, patients, subgroups),
         guesses=guesses,
+        scenarios=scenarios,
     )
 
 
@@ -60,11 +69,16 @@ def _tallies(
     for attribute in ("stage", "type", *subgroups):
         blocks = patients.blocks[attribute]
         for level in named_levels(blocks):
-            outcomes[f"sensitivity_99/{attribute}/{level}"] = (calls, cancers & (blocks == level))
-            outcomes[f"specificity_99/{attribute}/{level}"] = (~calls, controls & (blocks == level))
+            within = blocks == level
+            outcomes[Metric.within("sensitivity_99", attribute, level)] = (calls, cancers & within)
+            outcomes[Metric.within("specificity_99", attribute, level)] = (
+                ~calls,
+                controls & within,
+            )
     stages = patients.blocks["stage"]
     if {"I", "II"} <= set(stages) or REST not in stages:  # or one of the two may be hidden
-        outcomes["sensitivity_99/stage/I-II"] = (calls, np.isin(stages, ["I", "II"]))
+        early = np.isin(stages, ["I", "II"])
+        outcomes[Metric.within("sensitivity_99", "stage", "I-II")] = (calls, early)
     agreeing = np.isin(np.bincount(patients.index, calls * patients.weight).round(6), [0, 1])[
         patients.index
     ]
@@ -78,8 +92,7 @@ def _tallies(
         if (tally := _tally(values, rows, patients))
     }
     if "brier" in tallies:
-        # The exact sum of squares, beside the sum, would give away the worst patient's score.
-        tallies["brier"] = tallies["brier"].with_rounded_variance()
+        tallies["brier"] = with_rounded_variance(tallies["brier"])
     return tallies
 
 
@@ -107,7 +120,7 @@ def comparison(
         placements=[_placed((placed[0] - placed[1] + 1) / 2, rows, patients) for rows in classes],
         calls=tallies(moves),
         probabilities=[
-            part and part.with_rounded_variance()
+            part and with_rounded_variance(part)
             for part in tallies(first.probability - second.probability)
         ],
         moved=[np.count_nonzero(moves[rows] == way) for rows in classes for way in (-1, 1)],
@@ -133,12 +146,9 @@ def _reported_classes(patients: PatientGroups) -> tuple[Array, Array]:
 
 
 def _tally(values: Array, rows: Array, patients: PatientGroups) -> Tally | None:
-    if patients.count(rows) < patients.minimum:
-        return None
-    tally = Tally.of(values[rows], patients.index[rows])
-    return tally if tally.n == tally.patients else tally.with_rounded_variance()
+    return group_tally(values[rows], patients.index[rows], patients.minimum)
 
 
 def _placed(values: Array, rows: Array, patients: PatientGroups) -> Tally | None:
     tally = _tally(values, rows, patients)
-    return tally and tally.with_rounded_sum()
+    return tally and with_rounded_sum(tally)

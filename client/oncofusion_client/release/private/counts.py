@@ -8,7 +8,7 @@ from oncofusion.models.predictor import Predictions
 from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.privacy import tables
-from oncofusion.protocol.replies import NoisedAssay, NoisedDescription
+from oncofusion.protocol.exchanges.describe import NoisedAssay, NoisedDescription
 from oncofusion.record import Array
 from oncofusion.study.plan import Privacy
 from oncofusion_client.local.patients import PatientSplit

@@ -1,12 +1,14 @@
 """CancerSEEK (Cohen et al., 2018): logistic regression on a mutation score and raised proteins."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.models.catalogue.random_forest import RandomForest
 from oncofusion.models.combinations import Bundle
+from oncofusion.models.declaration import Released
 from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import steps
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
@@ -21,6 +23,8 @@ _STANDARD, _RAISED = range(2)
 
 
 class CancerSeek(SumFitted):
+    declaration = replace(SumFitted.declaration, releases=(Released.SUMS_BY_CLASS, Released.TREES))
+
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self._forest = RandomForest(plan, recipe, of_origins=True)
         super().__init__(plan, recipe, Bundle([self._forest]))

@@ -1,5 +1,7 @@
 """earlySignal: XGBoost on the methylation probes that vary most and are seldom missing."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oncofusion.models.catalogue.xgboost import XgBoost
@@ -10,6 +12,9 @@ _MAX_MISSING, _PROBES = 0.2, 5000
 
 
 class EarlySignal(XgBoost):
+    # It selects by variance alone.
+    declaration = replace(XgBoost.declaration, needs_every_marker=True)
+
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         spreads = np.hstack(

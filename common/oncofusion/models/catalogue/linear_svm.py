@@ -3,9 +3,12 @@
 from torch import Tensor
 
 from oncofusion.models.catalogue.logistic import Logistic
+from oncofusion.models.declaration import Declaration, Released
 
 
 class LinearSvm(Logistic):
+    declaration = Declaration((Released.WEIGHT_UPDATES,))
+
     def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
         return (1 - (2 * cancer - 1) * logit).relu().square()
 

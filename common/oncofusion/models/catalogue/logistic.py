@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense
 from oncofusion.models.network import LinearNetwork
 from oncofusion.models.neural.batches import Batch
@@ -12,6 +13,8 @@ from oncofusion.study.plan import Plan
 
 
 class Logistic(LinearNetwork):
+    declaration = Declaration((Released.WEIGHT_UPDATES,), covered_by_privacy=True)
+
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         # The weakest penalty: scikit-learn's C = 1, on the patients that one member trains on.

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
+from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense, Layers
 from oncofusion.models.network import EXCLUDED, Network, Outputs
 from oncofusion.models.neural.batches import Batch
@@ -28,6 +29,17 @@ _MIN_OBSERVED = 0.5
 
 
 class OncoFusion(Network):
+    declaration = Declaration(
+        (Released.WEIGHT_UPDATES,),
+        covered_by_privacy=True,
+        tunable=True,
+        ablations={
+            "no_attention": {"fusion": "weights"},
+            "no_reliability": {"use_reliability": False},
+            "no_uncertainty": {"uncertainty_strength": 0.0},
+            "concatenation": {"fusion": "concatenation"},
+        },
+    )
     auxiliary_weight = 0.2
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:

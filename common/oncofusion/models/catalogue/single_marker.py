@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import statistics, steps
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
@@ -17,6 +18,7 @@ _STANDARD, _RANKED = range(2)
 class SingleMarker(SumFitted):
     """The AUROC follows from the sum of the cancers' ranks, to which a site of any size can add."""
 
+    declaration = Declaration((Released.SUMS_BY_CLASS, Released.SUMS), left_out=LeftOut.GROUPS)
     most_questions = 2
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from oncofusion.models.build import build_model
 from oncofusion.models.combinations import Bundle
+from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.packing import unpack
-from oncofusion.models.protocol import LeftOut, Scores
+from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import steps
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
 from oncofusion.preprocessing.recipe import Inputs, Recipe
@@ -20,7 +21,9 @@ _BASES = ("logistic", "svm", "random_forest", "xgboost")
 
 class Stacking(SumFitted):
     most_questions = steps.NEWTON_STEPS
-    left_out = LeftOut.SITES
+    declaration = Declaration(
+        (Released.WEIGHT_UPDATES, Released.SUMS, Released.TREES), left_out=LeftOut.SITES
+    )
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self._bases = [build_model(name, plan, recipe) for name in _BASES]

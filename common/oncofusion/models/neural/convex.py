@@ -15,6 +15,7 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
+from oncofusion.disclosure.members import origins_of_groups, secret_weights
 from oncofusion.models.combinations import as_part, part_of
 from oncofusion.models.network import LinearNetwork, NetworkModel, Outputs
 from oncofusion.models.neural import lbfgs
@@ -135,10 +136,12 @@ class WholeGradients:
         members, rng = network.members, rows.secret_stream()
         held = rows.inner_fold == np.arange(members)[:, None]
         mean = rows.sample_weights() / network.recipe.patients
-        noised = mean * rows.secret_weights(members, rng) * members / max(1, members - 1)
+        noised = mean * secret_weights(rows.patient, members, rng) * members / max(1, members - 1)
         # Origins need no out-of-fold scores, so no member leaves a patient out of them.
         weights = np.array([noised * ~held, noised, mean * held], np.float32)
-        origin = rows.origins_of_groups(network.plan.minimum_group_size)
+        origin = origins_of_groups(
+            rows.origin, rows.sampler().first_rows, network.plan.minimum_group_size
+        )
         self._chunks: list[_Chunk] = []
         for start in range(0, len(rows.cancer), _ROWS_AT_ONCE):
             span = slice(start, start + _ROWS_AT_ONCE)

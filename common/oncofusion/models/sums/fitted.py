@@ -7,13 +7,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from oncofusion.disclosure.members import secret_weights, summed_by_class
 from oncofusion.models.combinations import Bundle, as_part, part_of
+from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.packing import pack, unpack
-from oncofusion.models.protocol import NOTHING, LeftOut, Memory, Scores, State, TrainingRows, Update
+from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.sums.statistics import STATISTICS, Rows, Statistic
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, ShapeError
-from oncofusion.study.folds import cv_fold_count
 from oncofusion.study.plan import Plan
 
 
@@ -44,7 +45,9 @@ class SumFitted(ABC):
     """A `prelude` of other models may train first. Answers are means over the fold's patients."""
 
     most_questions = 30
-    left_out = LeftOut.GROUPS
+    declaration = Declaration(
+        (Released.SUMS_BY_CLASS,), left_out=LeftOut.GROUPS, learns_from_withheld=False
+    )
 
     def __init__(self, plan: Plan, recipe: Recipe, prelude: Bundle | None = None) -> None:
         self.plan, self.recipe, self.members, self.prelude = (
@@ -155,7 +158,9 @@ class Respondent:
     def __init__(self, program: SumFitted, rows: TrainingRows) -> None:
         self._program, self._rows = program, rows.balanced(program.recipe)
         self._prelude = program.prelude.learner(rows) if program.prelude else None
-        self._secret_weights = self._rows.secret_weights(program.members, rows.secret_stream())
+        self._secret_weights = secret_weights(
+            self._rows.patient, program.members, rows.secret_stream()
+        )
         self._cached: tuple[bytes, Array] = (b"", NOTHING)
 
     def update(
@@ -177,23 +182,8 @@ class Respondent:
         classes, count = (
             (rows.origin, len(program.recipe.origins)) if of_origins else (rows.cancer, 2)
         )
-        trains = _trained_on(rows.inner_fold, classes, program.plan) | bool(everyone)
+        trains = summed_by_class(rows.inner_fold, classes, program.plan) | bool(everyone)
         minimum = program.plan.minimum_group_size
         asked = Rows(features, classes, count, trains, minimum, self._secret_weights)
         answer = STATISTICS[statistic](asked, *unpack(parts[2]))
         return Update(answer.ravel() / program.recipe.patients, {})
-
-
-def _trained_on(inner_fold: Array, classes: Array, plan: Plan) -> Array:
-    """[members, patients]. Subtracting two members' or folds' sums must not isolate a few patients.
-
-    So a class too small to split is given whole to every member, and a smaller one to none.
-    """
-    trains = inner_fold != np.arange(plan.training.members)[:, None]
-    for label in np.unique(classes):
-        own, least = classes == label, plan.minimum_group_size
-        if label < 0 or own.sum() < least * max(1, cv_fold_count(plan) - 1):
-            trains[:, own] = False
-        elif np.unique(inner_fold[own], return_counts=True)[1].min() < least:
-            trains[:, own] = True
-    return trains

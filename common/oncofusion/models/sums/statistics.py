@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit
 
+from oncofusion.disclosure.tables import with_small_bins_merged, with_small_cells_pooled
 from oncofusion.record import Array
 
 _FEW_GROUPS = 4
@@ -68,35 +69,18 @@ def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -
 
 
 def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
-    """[members, classes, features, bins]. Neighbouring bins share their counts until they hold a
-    group.
-    """
+    """[members, classes, features, bins], with small bins merged."""
     cells = np.searchsorted(edges, rows.features)
     counts = np.stack([rows.by_class() @ (cells == cell) for cell in range(len(edges) + 1)], axis=3)
-    run, held, left = (
-        np.zeros(counts.shape, np.intp),
-        counts[..., 0].copy(),
-        counts.sum(axis=3) - counts[..., 0],
-    )
-    for cell in range(1, counts.shape[3]):
-        closes = (held >= rows.minimum) & (left >= rows.minimum)
-        run[..., cell], held = run[..., cell - 1] + closes, held * ~closes + counts[..., cell]
-        left -= counts[..., cell]
-    run = (run + np.arange(left.size).reshape(*left.shape, 1) * counts.shape[3]).ravel()
-    # A run with a well-filled bin, such as a tie, gives that bin all its count.
-    filled = counts.ravel() * (counts.ravel() >= rows.minimum)
-    # Any other may thin out towards the tails, so that it does not push quantiles outward.
+    # A merged run may thin out towards the tails, so that it does not push quantiles outward.
     centres = np.append(edges, edges[-1])
     taper = np.exp(-thinning * np.abs(centres))
-    # A class of so few runs would then look like any other, so it follows a curve round its mean.
+    # A class of few runs would then look like any other, so it follows a curve round its mean.
     sizes = counts.sum(axis=3, keepdims=True)
     means = (rows.by_class() @ rows.features)[..., None] / sizes.clip(1)
     is_small = sizes < _FEW_GROUPS * rows.minimum
-    taper = np.where(is_small, np.exp(-np.square(centres - means) / 2), taper).ravel()
-    weights = np.where(np.bincount(run, filled)[run] > 0, filled, taper)
-    shares = np.bincount(run, counts.ravel()) / np.bincount(run, weights).clip(1e-300)
-    enough = sizes >= rows.minimum
-    return (shares[run] * weights).reshape(counts.shape) * enough
+    shape = np.where(is_small, np.exp(-np.square(centres - means) / 2), taper)
+    return with_small_bins_merged(counts, shape, rows.minimum)
 
 
 def joint_counts(rows: Rows, settings: Array) -> Array:
@@ -107,7 +91,7 @@ def joint_counts(rows: Rows, settings: Array) -> Array:
     levels, order = map(int, settings)
     cells, classes, tables = rows.features.astype(np.intp), rows.by_class(), []
     single = np.stack([classes @ (cells == level) for level in range(levels)], axis=3)
-    single = _pool_small(single, np.ones(levels), rows.minimum)
+    single = with_small_cells_pooled(single, np.ones(levels), rows.minimum)
     for chosen in combinations(range(cells.shape[2]), order):
         joint, expected = (
             cells[..., chosen] @ levels ** np.arange(order)[::-1],
@@ -121,17 +105,8 @@ def joint_counts(rows: Rows, settings: Array) -> Array:
             np.arange(len(cells))[:, None] * rows.class_count + rows.classes.clip(0)
         ) * levels**order + joint
         counts = np.bincount(place[rows.trains], minlength=expected.size).reshape(expected.shape)
-        tables.append(_pool_small(counts, expected, rows.minimum))
+        tables.append(with_small_cells_pooled(counts, expected, rows.minimum))
     return np.stack(tables, axis=1)
-
-
-def _pool_small(counts: Array, expected: Array, minimum: int) -> Array:
-    """If even their total is too small to show, the small cells' count goes to the fullest."""
-    small = counts < minimum
-    shared, weights = (counts * small).sum(axis=-1, keepdims=True), expected * small
-    fullest = (np.arange(counts.shape[-1]) == counts.argmax(axis=-1)[..., None]) & ~small
-    weights = np.where(shared >= minimum, weights, fullest)
-    return counts * ~small + shared * weights / weights.sum(axis=-1, keepdims=True).clip(1e-300)
 
 
 Statistic = Callable[..., Array]

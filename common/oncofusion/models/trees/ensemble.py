@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from oncofusion.models.protocol import NOTHING, LeftOut, Memory, Scores, State, TrainingRows, Update
+from oncofusion.models.declaration import Declaration, LeftOut, Released
+from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.trees.table import MARKER, Split, binned, checked, leaf_sums, tabulate
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, ShapeError
@@ -18,7 +19,7 @@ from oncofusion.study.plan import Plan
 class TreeEnsemble(ABC):
     rounds: int
     outputs = 1
-    left_out = LeftOut.SITES
+    declaration = Declaration((Released.TREES,), left_out=LeftOut.SITES)
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self.plan, self.recipe, self.members = plan, recipe, plan.training.members

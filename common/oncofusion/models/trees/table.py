@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from oncofusion.disclosure.leaves import permitted_cut
 from oncofusion.record import Array, ShapeError
 
 # The columns. MEMBER is -1 except at a root, MARKER is -1 at a leaf, and RIGHT counts rows ahead.
@@ -38,16 +39,10 @@ def tabulate(
     def visit(node: Any, inside: Array) -> None:
         own = len(nodes)
         if found := split(node):
-            marker, last, left, right = found
-            # The cut moves to the nearest place that leaves a group on each side.
-            ordered = np.sort(bins[inside, marker]).astype(int)
-            lowest, highest = (
-                (ordered[least - 1], ordered[-least] - 1) if len(inside) >= 2 * least else (1, 0)
-            )
-            if lowest <= highest:
-                last = np.clip(last, lowest, highest)
+            marker, wanted, left, right = found
+            if (last := permitted_cut(bins[inside, marker], wanted, least)) is not None:
                 goes_left = bins[inside, marker] <= last
-                nodes.append([-1, marker, np.floor(last), 0, *blank])
+                nodes.append([-1, marker, last, 0, *blank])
                 visit(left, inside[goes_left])
                 nodes[own][RIGHT] = len(nodes) - own
                 visit(right, inside[~goes_left])

@@ -10,16 +10,23 @@ from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.privacy.budget import site_budget
 from oncofusion.privacy.tables import MARKER_CELLS, rescaled
-from oncofusion.protocol.replies import AssaySummary, CohortCounts, Consent, NoisedDescription
+from oncofusion.protocol.exchanges.consent import Consent
+from oncofusion.protocol.exchanges.describe import (
+    DESCRIBE_WITH_NOISE,
+    AssaySummary,
+    CohortCounts,
+    NoisedDescription,
+)
 from oncofusion.record import Array
 from oncofusion.study.folds import FINAL, Fold, cv_fold_count
 from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.findings import Findings
+from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.regimes.private.marginals import summarise
-from oncofusion_server.stages.agree import Agreement, Evidence, adopt, draft_of, recipe_of
+from oncofusion_server.stages.agree import Evidence, draft_of, recipe_of
 from oncofusion_server.stages.confounding import by_site
 from oncofusion_server.stages.describe import (
+    Survey,
     check_builds,
     check_plan_names,
     check_shared_markers,
@@ -30,9 +37,9 @@ from oncofusion_server.stages.tested import only_what_is_tested
 Sites = dict[str, NoisedDescription]
 
 
-def agree_privately(
+def describe_privately(
     consortium: Consortium, consents: dict[str, Consent], findings: Findings
-) -> Agreement:
+) -> Sites:
     spec = consortium.spec
 
     def fits(site: str, reply: NoisedDescription) -> bool:
@@ -42,15 +49,22 @@ def agree_privately(
             for assay in reply.assays.values()
         )
 
-    sites = consortium.ask(describe_request(spec, consents), NoisedDescription, fits)
+    sites = consortium.ask(DESCRIBE_WITH_NOISE, describe_request(spec, consents), fits)
     check_builds(sites)
     check_shared_markers(spec.plan, sites)
     try:
         check_plan_names(spec.plan, sites)
     except OncoFusionError as error:  # stopping now would waste the budget that is spent
-        findings.add("unused_setting", str(error))
-    recipes = {name: _recipe(spec, fold, sites, findings) for name, fold in spec.folds.items()}
-    adopt(consortium, recipes, sites, findings)
+        findings.add(FindingKind.UNUSED_SETTING, str(error))
+    return sites
+
+
+def agree_privately(spec: StudySpec, sites: Sites, findings: Findings) -> dict[str, Recipe]:
+    return {name: _recipe(spec, fold, sites, findings) for name, fold in spec.folds.items()}
+
+
+def survey_of(spec: StudySpec, sites: Sites) -> Survey:
+    """A count that does not stand out from its noise is withheld."""
     counts_by_site, most_withheld = {}, 0.0
     for name, site in sites.items():
         least = max(spec.plan.minimum_group_size, 2 * _count_noise(spec, name, site))
@@ -60,7 +74,7 @@ def agree_privately(
         )
         counts_by_site[name] = CohortCounts(cancers=cancers, controls=controls, levels={})
     internal = [counts_by_site[name] for name in spec.folds[FINAL].training_sites]
-    return Agreement(counts_by_site, recipes, by_site(internal, (0, round(most_withheld))))
+    return Survey(sites, counts_by_site, by_site(internal, (0, round(most_withheld))))
 
 
 def _count_noise(spec: StudySpec, name: str, site: NoisedDescription) -> float:

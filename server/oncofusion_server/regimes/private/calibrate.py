@@ -5,24 +5,27 @@ from scipy.optimize import least_squares
 from scipy.special import ndtr, ndtri
 
 from oncofusion.privacy.tables import RAW_SCORE_EDGES
-from oncofusion.protocol.replies import NoisedCounts
+from oncofusion.protocol.exchanges.calibrate import CALIBRATE_WITH_NOISE
 from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution
+from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.stages.calibrate import calibration_requests
+from oncofusion_server.stages.calibrate import ClassScores, calibration_requests
 from oncofusion_server.stages.train import Run
 
 _POINTS = 1000
 
 
 def private_scores(
-    consortium: Consortium, runs: dict[str, Run]
-) -> dict[str, tuple[Distribution, Distribution]]:
-    """Cancers and controls, for each training."""
-    requests = calibration_requests(consortium.spec, runs)
+    consortium: Consortium, lineup: Lineup, runs: dict[str, Run]
+) -> dict[str, ClassScores]:
+    """By training."""
+    requests = calibration_requests(lineup, runs)
     shapes = {"calibration": (2, len(RAW_SCORE_EDGES) + 1)}
     replies = consortium.ask(
-        requests, NoisedCounts, lambda site, reply: reply.fits(requests[site].weights, shapes)
+        CALIBRATE_WITH_NOISE,
+        requests,
+        lambda site, reply: reply.fits(requests[site].weights, shapes),
     ).values()
     pooled = {
         name: np.sum(
@@ -31,7 +34,8 @@ def private_scores(
         for name in runs
     }
     return {
-        name: (_normal_fit(counts[1]), _normal_fit(counts[0])) for name, counts in pooled.items()
+        name: ClassScores(_normal_fit(counts[1]), _normal_fit(counts[0]))
+        for name, counts in pooled.items()
     }
 
 

@@ -9,17 +9,19 @@ from scipy.optimize import isotonic_regression
 from oncofusion.models.predictor import Predictor
 from oncofusion.privacy.budget import site_budget
 from oncofusion.privacy.tables import SCORE_STEPS, evaluation_shapes
-from oncofusion.protocol.replies import NoisedCounts
-from oncofusion.protocol.requests import Evaluate
+from oncofusion.protocol.exchanges.evaluate import EVALUATE_WITH_NOISE, Evaluate
 from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Z95, Estimate
 from oncofusion.stats.meta import plain_random_effects
+from oncofusion.stats.metrics import METRICS, Metric
 from oncofusion.study.folds import FINAL
+from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Privacy
 from oncofusion_server.consortium import Consortium
-from oncofusion_server.results import METRICS, RocCurve, Validation
-from oncofusion_server.stages.evaluate import Evaluated, held_out_predictors
+from oncofusion_server.results import RocCurve, Validation
+from oncofusion_server.stages.calibrate import ClassScores
+from oncofusion_server.stages.evaluate import Evaluated, Validations
 
 _REPLICATES = 2000
 
@@ -34,16 +36,17 @@ class Noised:
 
 def evaluate_privately(
     consortium: Consortium,
+    lineup: Lineup,
     predictors: dict[str, Predictor],
-    scores: dict[str, tuple[Distribution, Distribution]],
+    scores: dict[str, ClassScores],
 ) -> Evaluated:
     spec, privacy = consortium.spec, consortium.spec.plan.required_privacy
     shapes = evaluation_shapes(privacy)
-    grids = {
+    grids: dict[str, Array] = {
         model: np.mean(
             [
                 predictors[name].calibration.apply(score_grid(*scores[name]))
-                for name, training in spec.trainings.items()
+                for name, training in lineup.trainings.items()
                 if training.model == model
             ],
             axis=0,
@@ -51,11 +54,11 @@ def evaluate_privately(
         for model in spec.plan.models
     }
     replies = consortium.ask(
+        EVALUATE_WITH_NOISE,
         {
-            site: Evaluate(predictors=held_out_predictors(spec, predictors, site), grids=grids)
+            site: Evaluate(predictors=lineup.tested_at(site, predictors), grids=grids)
             for site in spec.sites
         },
-        NoisedCounts,
         lambda _, reply: reply.fits(spec.plan.models, shapes),
     )
 
@@ -65,17 +68,17 @@ def evaluate_privately(
             replies[site].tables[model], {key: budget[key].noise_multiplier ** 2 for key in shapes}
         )
 
-    internal, external = (
-        {
+    def validations(sites: tuple[str, ...]) -> Validations:
+        return {
             model: summarise(
-                {site: noised(site, model) for site in scope}, privacy, spec.random(model)
+                {site: noised(site, model) for site in sites}, privacy, spec.random(model)
             )
             for model in spec.plan.models
-            if scope
+            if sites
         }
-        for scope in (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
-    )
-    return Evaluated(internal, external)
+
+    final = spec.folds[FINAL]
+    return Evaluated(validations(final.training_sites), validations(final.test_sites))
 
 
 def score_grid(cancers: Distribution, controls: Distribution) -> Array:
@@ -160,7 +163,8 @@ def _metrics(tables: dict[str, Array], privacy: Privacy) -> dict[str, tuple[Arra
         ("types", "type", privacy.cancer_types),
     ):
         for row, level in enumerate(levels):
-            found[f"sensitivity_99/{attribute}/{level}"] = share(tables[key], row, slice(1, 2))
+            metric = Metric.within("sensitivity_99", attribute, level)
+            found[metric] = share(tables[key], row, slice(1, 2))
     if "origins" in tables:
         found["origin_top1"] = share(tables["origins"], 0, slice(2, 3))
         found["origin_top2"] = share(tables["origins"], 0, slice(1, 3))

@@ -5,7 +5,7 @@ from scipy.ndimage import binary_propagation, label, uniform_filter1d
 
 from oncofusion.preprocessing.recipe import NO_LIMIT
 from oncofusion.privacy.tables import VALUE_CELLS, VALUE_EDGES
-from oncofusion.protocol.replies import AssaySummary, Sketch
+from oncofusion.protocol.exchanges.describe import AssaySummary, Sketch
 from oncofusion.record import Array
 
 SIGNIFICANT = 3.8  # deviations; a stray cell far from the data would wreck a marker's scale

@@ -1,0 +1,55 @@
+"""What the sites' counts and the figures themselves cast doubt on."""
+
+from collections.abc import Mapping
+
+from oncofusion.models import declaration_of
+from oncofusion.protocol.exchanges.describe import CohortCounts
+from oncofusion.stats.metrics import Metric
+from oncofusion.study.plan import Plan
+from oncofusion_server.findings import FindingKind, Findings
+from oncofusion_server.results import ModelResults
+from oncofusion_server.stages.describe import Survey
+
+_NOTABLE_CONFOUNDING = 0.6  # as an AUROC
+_CLEARLY_UNDER_99 = 0.98  # for the top of a specificity's interval
+_BUILT_IN_SUBGROUPS = {"sex", "age", "allele_fraction", "coverage"}
+
+
+def note_doubts(
+    plan: Plan, survey: Survey, models: Mapping[str, ModelResults], findings: Findings
+) -> None:
+    for name, area in survey.confounding.items():
+        if area >= _NOTABLE_CONFOUNDING:
+            findings.add(
+                FindingKind.CONFOUNDING,
+                f"{name.capitalize()} alone has an AUROC of about {area:.2f}",
+            )
+    for site, counts in survey.counts.items():
+        if not all(counts.classes):
+            _note_missing_class(plan, site, counts, findings)
+    if first := models.get(plan.models[0]):
+        _note_figures(plan, first, findings)
+
+
+def _note_missing_class(plan: Plan, site: str, counts: CohortCounts, findings: Findings) -> None:
+    declared = {name: declaration_of(name) for name in plan.models}
+    findings.add(FindingKind.ONE_CLASS_SITE, sites=[site])
+    growing = [name for name, model in declared.items() if model.grows_trees]
+    findings.add(FindingKind.ONE_CLASS_TREES, markers=growing, sites=[site])
+    if None in counts.classes:
+        blind = [name for name, model in declared.items() if not model.learns_from_withheld]
+        findings.add(FindingKind.WITHHELD_UNTRAINED, markers=blind, sites=[site])
+
+
+def _note_figures(plan: Plan, model: ModelResults, findings: Findings) -> None:
+    by_site = model.sites | (model.external.sites if model.external else {})
+    for site, metrics in by_site.items():
+        if (specificity := metrics["specificity_99"]) and specificity.high < _CLEARLY_UNDER_99:
+            findings.add(FindingKind.MISSED_SPECIFICITY, plan.models[0], sites=[site])
+        if (auroc := metrics["auroc"]) and auroc.high < 0.5:
+            findings.add(FindingKind.BELOW_CHANCE, sites=[site])
+    found = {Metric(name).attribute for name in model.pooled}
+    findings.add(
+        FindingKind.NO_SUBGROUP,
+        markers=set(plan.evaluation.subgroups) - found - _BUILT_IN_SUBGROUPS,
+    )
