@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from oncofusion_client.release.summaries import GroupSummaries
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
@@ -12,9 +11,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from oncofusion.models.build import build_model
+from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Measurements
-from oncofusion.protocol.exchanges.class_sums import SumByClass
+from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.record import Array
 from oncofusion.stats.calibration import calibrate
@@ -25,11 +25,19 @@ from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import uncensored
 from oncofusion_client.local.cores import core_pool
+from oncofusion_client.local.inclusion import admit
+from oncofusion_client.local.local_study import study_without_a_gate
+from oncofusion_client.local.patients import PatientGroups
+from oncofusion_client.release.exact.class_sums import class_sums
+from oncofusion_client.release.exact.describe import describe
 from oncofusion_server.findings import Findings
 from oncofusion_server.stages.agree import draft_of, evidence_of, recipe_of
 from oncofusion_sim.direct import out_of_fold, train_directly
 
-_TRAINING, _NETWORK = Plan().training, Plan().network
+_MODEL = ModelName("oncofusion")
+_SITE = ""
+_TRAINING = Plan().training
+_NETWORK = Plan().network
 
 
 class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -68,35 +76,21 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             if name not in ("modalities", "random_state")
         }
         seed = int(check_random_state(self.random_state).randint(2**31))
-        plan = Plan(
-            validation="cross-validation", folds=2, models=["oncofusion"], seed=seed
-        ).changed(changes)
-        spec, ids = (
-            StudySpec(id="fit", plan=plan, sites={"": ""}),
-            np.arange(len(y)).astype(str).astype(object),
+        plan = Plan(validation="cross-validation", folds=2, models=[_MODEL], seed=seed).changed(
+            changes
         )
-        blank, fold, findings = np.full(len(y), "", object), spec.folds[FINAL], Findings()
-        cohort = Cohort(
-            ids, ids, np.arange(len(y)), cancer, blank, blank, {}, self._measurements(table)
-        )
+        spec = StudySpec(id="fit", plan=plan, sites={_SITE: ""})
+        cohort = self._cohort(table, cancer)
+        self.recipe_ = _agreed_recipe(spec, cohort)
+        self.model_ = build_model(_MODEL, plan, self.recipe_)
         with core_pool(1) as cores:
-            site = GroupSummaries(spec, "", cohort, cores)
-            site.study.trained, site.study.tested = {FINAL}, set()
-            evidence = evidence_of(plan, fold, {"": site.describe()})
-            draft = draft_of(plan, fold, evidence, findings)
-            sums = ClassSums(plan, draft.scalings)
-            sums.vector[:] = (
-                site.contrast(SumByClass(drafts={FINAL: draft}))[FINAL] * draft.patients
-            )
-            self.recipe_ = recipe_of(plan, fold, evidence, draft, sums.modalities, findings)
-            site.study.prepare(Prepare(recipes={FINAL: self.recipe_}))
-            self.model_, rows = (
-                build_model("oncofusion", plan, self.recipe_),
-                site.study.training_rows(fold, 1),
-            )
-            self.weights_ = cores.submit(
-                train_directly, self.model_, [rows], spec.random()
-            ).result()
+            study = study_without_a_gate(spec, _SITE, cohort, cores)
+            study.trained = {FINAL}
+            study.tested = set()
+            study.prepare(Prepare(recipes={FINAL: self.recipe_}))
+            rows = study.training_rows(spec.folds[FINAL], 1)
+            training = cores.submit(train_directly, self.model_, [rows], spec.random())
+            self.weights_ = training.result()
         scores = out_of_fold(self.model_, self.weights_, rows)
         self.calibration_ = calibrate(
             *(Distribution.of(scores[cancer == label]) for label in (1, 0))
@@ -121,6 +115,12 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         tags.input_tags.allow_nan, tags.classifier_tags.multi_class = True, False
         return tags
 
+    def _cohort(self, table: Array, cancer: Array) -> Cohort:
+        order = np.arange(len(table))
+        ids = order.astype(str).astype(object)
+        blank = np.full(len(table), "", object)
+        return Cohort(ids, ids, order, cancer, blank, blank, {}, self._measurements(table))
+
     def _measurements(self, table: Array) -> Measurements:
         names, assays = list(getattr(self, "feature_names_in_", [])), {}
         for modality, columns in (self.modalities or {"features": range(table.shape[1])}).items():
@@ -135,3 +135,19 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return Measurements(
             assays, np.full(len(table), "", object), np.full(len(table), np.nan, np.float32)
         )
+
+
+def _agreed_recipe(spec: StudySpec, cohort: Cohort) -> Recipe:
+    """What a site and its coordinator would agree, with no messages between them."""
+    plan = spec.plan
+    fold = spec.folds[FINAL]
+    findings = Findings()
+    admitted = admit(cohort, plan, _SITE)
+    patients = PatientGroups(admitted.cohort, spec, _SITE)
+    description = describe(admitted, patients, plan, trained_given_model=False, sealed_keys={})
+    evidence = evidence_of(plan, fold, {_SITE: description})
+    draft = draft_of(plan, fold, evidence, findings)
+    sums = ClassSums(plan, draft.scalings)
+    shares = class_sums(admitted.cohort.measurements, patients, plan, fold, draft)
+    sums.vector[:] = shares * draft.patients
+    return recipe_of(plan, fold, evidence, draft, sums.modalities, findings)

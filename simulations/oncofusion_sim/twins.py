@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from oncofusion.models.build import build_model
+from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.stats.calibration import calibrate
@@ -39,13 +40,15 @@ def with_twins(results: Results, sites: Mapping[str, Path], recipes: dict[str, R
             )
         )
     models = {
-        name: model.model_copy(update={"twins": found.get(name)})
+        name: model.model_copy(update={"twins": found.get(ModelName(name))})
         for name, model in results.models.items()
     }
     return results.model_copy(update={"models": models})
 
 
-def _twins(plan: Plan, sites: dict[str, Path], recipes: dict[str, Recipe], name: str) -> Twins:
+def _twins(
+    plan: Plan, sites: dict[str, Path], recipes: dict[str, Recipe], name: ModelName
+) -> Twins:
     spec, studies = StudySpec(id="twins", plan=plan, sites=dict.fromkeys(sites, "")), {}
     for site in spec.folds[FINAL].training_sites:
         study = studies[site] = study_without_a_gate(

@@ -8,13 +8,14 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from oncofusion.models import model_names
+from oncofusion.models import declaration_of, model_names
 from oncofusion.models.build import build_model
+from oncofusion.models.names import ModelName
 from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.study.plan import ABLATIONS
 from oncofusion_client.data.folder import read_cohort
 
+ABLATIONS = declaration_of(ModelName("oncofusion")).ablations
 pytestmark = pytest.mark.xdist_group("models")
 every_model = pytest.mark.parametrize(
     "name", [*model_names(), *(f"oncofusion:{variant}" for variant in (*ABLATIONS, "only=protein"))]

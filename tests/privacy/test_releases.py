@@ -2,29 +2,29 @@
 
 from collections import defaultdict
 from types import SimpleNamespace
-from typing import get_args
 
 import numpy as np
 import pytest
-from oncofusion_client.release.summaries import NoisedSummaries
 from scipy.stats import beta, kstest
 
 from hospitals import CORES
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.privacy.budget import site_budget
-from oncofusion.protocol.exchange import Ready, Reply, Sums
+from oncofusion.protocol.exchange import Ready, Sums
 from oncofusion.protocol.exchanges.calibrate import Calibrate, NoisedCounts
-from oncofusion.protocol.exchanges.describe import NoisedDescription
+from oncofusion.protocol.exchanges.describe import Describe, NoisedDescription
 from oncofusion.protocol.exchanges.evaluate import Evaluate
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.protocol.exchanges.train import Train
+from oncofusion.protocol.menu import REPLIES
 from oncofusion.stats.calibration import Calibration
+from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.local.patients import PatientSplit
-from oncofusion_client.release import summaries as regimes
+from oncofusion_client.release.private import regime as regimes
 from oncofusion_client.release.private.noise import Curator
 from oncofusion_client.release.refusal import RefusedError
 from opacus_twin import random_problem
@@ -34,6 +34,18 @@ PLAN = Plan.model_validate(
     {"models": ["oncofusion"], "validation": "cross-validation", "folds": 2, "privacy": PRIVACY}
 )
 SPEC = StudySpec(id="s", plan=PLAN, sites={"a": ""})
+
+
+def regime_at(cohort):
+    return regimes.PrivateRegime(
+        SPEC, SimpleNamespace(name="a", cohort=lambda: cohort), None, CORES
+    )
+
+
+def answer(regime, request):
+    if isinstance(request, Prepare | Evaluate):
+        regime.adopt(request)
+    return regime.handlers()[type(request)](request)
 
 
 def every_reply(cohort, released):
@@ -46,19 +58,23 @@ def every_reply(cohort, released):
         update={"modalities": modalities, "origins": ["Lung", "Liver"]}
     )
     size = build_model("oncofusion", PLAN, recipe).network.size
-    weights = dict.fromkeys(SPEC.trainings, np.random.default_rng(0).normal(0, 0.1, size))
+    weights = dict.fromkeys(
+        Lineup(SPEC, []).trainings, np.random.default_rng(0).normal(0, 0.1, size)
+    )
     line = Calibration(
         slope=1, intercept=0, threshold_95=0, threshold_99=0.5, threshold_youden=0, prevalence=0.5
     )
     held = {name: Predictor(weights=weights[name], calibration=line) for name in list(weights)[:2]}
-    site = NoisedSummaries(SPEC, "a", cohort, CORES)
-    site.describe()
-    site.study.prepare(Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)))
-    site.train(Train(round=0, broadcasts=weights), {})
-    site.calibrate(Calibrate(weights=weights))
-    request = Evaluate(predictors=held, grids={"oncofusion": np.linspace(-3, 3, 7)})
-    site.study.predict(request)
-    site.evaluation(request)
+    site = regime_at(cohort)
+    site._keep_predictions = lambda: None
+    for request in (
+        Describe(mask_keys={}),
+        Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)),
+        Train(round=0, broadcasts=weights),
+        Calibrate(weights=weights),
+        Evaluate(predictors=held, grids={"oncofusion": np.linspace(-3, 3, 7)}),
+    ):
+        answer(site, request)
 
 
 @pytest.fixture
@@ -123,18 +139,18 @@ def test_each_release_has_the_noise_that_it_is_charged_for(consortium, baseline,
         assert kstest(noise / charge.noise_multiplier, "norm").pvalue > 1e-6
 
 
-@pytest.mark.parametrize("kind", get_args(get_args(Reply)[0]))
+@pytest.mark.parametrize("kind", REPLIES.values())
 def test_no_reply_that_holds_data_leaves_uncharged(kind, consortium):
-    site = NoisedSummaries(SPEC, "a", read_study_cohort(consortium / "synthetic-c"), CORES)
+    site = regime_at(read_study_cohort(consortium / "synthetic-c"))
     if kind is Ready:
         assert list(kind.model_fields) == ["kind"]
         return
     with pytest.raises(RefusedError, match="uncharged"):
-        site.clear(kind.model_construct())
+        site.check_release(kind.model_construct())
     if kind not in (NoisedDescription, NoisedCounts, Sums):
-        site.describe()
+        answer(site, Describe(mask_keys={}))
         with pytest.raises(RefusedError, match="uncharged"):
-            site.clear(kind.model_construct())
+            site.check_release(kind.model_construct())
 
 
 def audited_epsilon(noise_factor):

@@ -10,11 +10,11 @@ from sklearn.metrics import roc_auc_score
 
 from helpers import quick_plan
 from oncofusion.disclosure.checks import group_sizes
-from oncofusion.disclosure.members import cells
+from oncofusion.disclosure.members import summed_by_class
 from oncofusion.disclosure.partition import named_levels, partition
 from oncofusion.disclosure.scores import Company, class_counts, stand_ins
+from oncofusion.disclosure.sketches import sketch
 from oncofusion.models.predictor import Predictions
-from oncofusion.models.sums.fitted import _trained_on
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.protocol.exchanges.class_sums import DraftRecipe
@@ -29,8 +29,7 @@ from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.local.leaks import unflagged_limits
 from oncofusion_client.local.patients import PatientGroups
-from oncofusion_client.release.exact.class_sums import contrast
-from oncofusion_client.release.exact.describe import sketch
+from oncofusion_client.release.exact.class_sums import class_sums
 from oncofusion_client.release.exact.scores import _tallies, _tally
 
 K = 5
@@ -136,7 +135,7 @@ def test_sums_by_class_never_isolate_the_few_who_have_a_modality(baseline, conso
     values[::2, 0] = np.nan
     sums = ClassSums(plan, {"protein": scaling})
     draft = DraftRecipe(scalings={"protein": scaling}, patients=1)
-    sums.vector[:] = contrast(cohort.measurements, patients, plan, spec.folds["final"], draft)
+    sums.vector[:] = class_sums(cohort.measurements, patients, plan, spec.folds["final"], draft)
     count = sums.modalities["protein"].count
     assert count.any()
     assert not ((count > 0) & (count < K)).any()
@@ -203,9 +202,9 @@ def test_two_ceilings_are_not_taken_for_a_floor():
     assert lower < 0 and upper == 1000
 
 
-def test_members_of_a_program_never_differ_by_a_few_patients_of_a_class():
+def test_members_of_a_model_fitted_from_sums_never_differ_by_a_few_patients_of_a_class():
     classes = np.repeat([0, 1, 2], [40, 6, 3])
-    trains = _trained_on(np.arange(49) % 5, classes, Plan())
+    trains = summed_by_class(np.arange(49) % 5, classes, Plan())
     assert [trains[:, classes == label].sum(axis=1).tolist() for label in range(3)] == [
         [32] * 5,
         [6] * 5,

@@ -1,4 +1,4 @@
-"""One study's steps at one site: in their declared order, each once, and held to what they declare."""
+"""One study's steps at one site: in order, each once, and held to what they declare."""
 
 import secrets
 from concurrent.futures import Executor

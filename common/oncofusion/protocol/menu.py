@@ -23,10 +23,8 @@ def _declared() -> list[AnyExchange]:
 
 MENU = _declared()
 REQUESTS = {exchange.kind: exchange.request for exchange in MENU}
-REPLIES = {
-    reply.model_fields["kind"].default: reply
-    for reply in (Refusal, *(exchange.reply for exchange in MENU))
-}
+_REPLY_TYPES: list[type[Reply]] = [Refusal, *(exchange.reply for exchange in MENU)]
+REPLIES = {reply.model_fields["kind"].default: reply for reply in _REPLY_TYPES}
 
 
 def steps_of(spec: StudySpec, site: str) -> list[AnyExchange]:

@@ -108,7 +108,7 @@ class Inclusion(Settings):
 
 class Evaluation(Settings):
     primary_metric: Literal["auroc", "sensitivity_99"] = "auroc"
-    comparator: str | None = None
+    comparator: ModelName | None = None
     prevalence: float = Field(0.01, gt=0, lt=1)
     subgroups: list[str] = Field([], max_length=12)
     ablations: bool = False
@@ -302,7 +302,7 @@ class Plan(Settings):
         elif uncovered := [name for name in self.models if not _is_covered(name)]:
             covered = filter(_is_covered, map(ModelName, model_names()))
             raise ValueError(f"[privacy] covers only {some(covered)}, not {some(uncovered)}.")
-        elif uncovered := [
+        elif unsupported := [
             name
             for name, asked in {
                 "describe_only": self.describe_only,
@@ -312,7 +312,7 @@ class Plan(Settings):
             }.items()
             if asked
         ]:
-            raise ValueError(f"[privacy] cannot cover {some(uncovered)}.")
+            raise ValueError(f"[privacy] cannot cover {some(unsupported)}.")
         elif self.training.local_steps != 1:
             raise ValueError(
                 "under [privacy], each round is one step: remove training.local_steps."

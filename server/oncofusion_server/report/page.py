@@ -16,7 +16,7 @@ from oncofusion.storage.files import write_table
 from oncofusion_server.report import figures, tables, text
 from oncofusion_server.report.checklist import CHECKLIST
 from oncofusion_server.report.tables import Table
-from oncofusion_server.results import TIMINGS_FILE, Results, Timings
+from oncofusion_server.results import TIMINGS_FILE, ModelResults, Results, Timings
 
 _MAX_SERIES = 3
 
@@ -84,7 +84,7 @@ def _sections(results: Results, timings: Timings, genes: Mapping[str, str]) -> I
 
 def _performance(results: Results, timings: Timings, genes: Mapping[str, str]) -> Iterator[Section]:
     plan, new_site = results.plan, results.plan.validation != "cross-validation"
-    models = {name: results.models[name] for name in plan.models}
+    models: dict[str, ModelResults] = {name: results.models[name] for name in plan.models}
     ablations = {name: model for name, model in results.models.items() if name not in models}
     name, first = next(iter(models.items()))
     rivals = sorted(
@@ -92,7 +92,7 @@ def _performance(results: Results, timings: Timings, genes: Mapping[str, str]) -
         key=lambda rival: ((found := models[rival].versus) and found.auroc.value) or 0,
     )
     models = {key: models[key] for key in [name, *rivals]}  # one colour each, in every figure
-    leading = {key: models[key] for key in [name, *rivals][:_MAX_SERIES]}
+    leading = dict(list(models.items())[:_MAX_SERIES])
     yield (
         "Performance",
         [

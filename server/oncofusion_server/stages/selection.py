@@ -47,7 +47,9 @@ def balance_and_select(
         merit = _moderated_difference(sums)
         blind = ~merit.any(axis=1)  # every cell of a class was too small to be summed
         merit[blind] = scaling.scale
-        findings.add(FindingKind.SELECTED_BY_SPREAD if blind.any() else "selected_markers", name)
+        findings.add(
+            FindingKind.SELECTED_BY_SPREAD if blind.any() else FindingKind.SELECTED_MARKERS, name
+        )
         merit[:, ~comparable] = -np.inf
         ranks = np.argsort(np.argsort(-merit, axis=1, kind="stable"), axis=1)
         chosen &= ranks < plan.features.max_selected

@@ -13,7 +13,9 @@ from oncofusion.protocol.exchanges.describe import Describe
 from oncofusion.protocol.exchanges.evaluate import Evaluate
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.protocol.exchanges.train import Train
+from oncofusion.protocol.menu import MENU
 from oncofusion.protocol.refusal import Reason
+from oncofusion.study.plan import RegimeName
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.local.inclusion import admit_privately
 from oncofusion_client.local.local_study import LocalStudy
@@ -26,6 +28,7 @@ from oncofusion_client.release.regime import Answer, Handler, Regime
 from oncofusion_client.release.site import Site
 
 _MAX_MEAN_GRADIENT = 2  # twice what clipping allows, so that it always fits the secure sum
+_NOISED_REPLIES = {exchange.reply for exchange in MENU if exchange.regime is RegimeName.PRIVATE}
 _ROUNDING = 1e-9  # of an epsilon
 
 
@@ -53,7 +56,7 @@ class PrivateRegime(Regime):
         self._curator = Curator(self._budget)
         if isinstance(reply, Ready):
             return charges
-        if not charges:
+        if not (charges and type(reply) in _NOISED_REPLIES):
             raise RefusedError(Reason.INTERNAL, f"An uncharged {reply.kind} was held back.")
         # The order of steps ensures this, unless the journal was restored from a backup.
         study = self._spec.id
