@@ -4,11 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
-from deployment.support import MARKER
-from helpers import edit, run
 from oncofusion_sim.synthetic import write_consortium
+from support.helpers import edit, run
+from support.plans import MARKER
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -70,7 +69,7 @@ def browser():
     """A Chromium page that may load only files and loopback, and must log no error."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
-    with sync_playwright() as driver:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
         rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         page = driver.chromium.launch(
             executable_path=chromium, args=[rules, "--no-proxy-server", "--disable-quic"]

@@ -14,13 +14,13 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from loopback import LoopbackConsortium, wait_until
 from oncofusion.study.plan import Plan
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
-from proxy import proxy_to
-from stock import stock_flower
 from study import ready_made
+from support.loopback import LoopbackConsortium, wait_until
+from support.proxy import proxy_to
+from support.stock import stock_flower
 
 PLAN = 'models = ["oncofusion"]\ntraining = {rounds = 5, members = 2}\n'
 

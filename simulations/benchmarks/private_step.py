@@ -18,7 +18,7 @@ from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClippi
 from oncofusion.privacy.accounting import Charge
 from oncofusion.study.plan import Plan
 from oncofusion_client.release.private.noise import Curator, secret_generator
-from opacus_twin import Twin, arguments, random_problem
+from support.opacus_twin import Twin, arguments, random_problem
 
 BATCH = 64
 

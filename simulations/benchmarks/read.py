@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from loopback import SCRIPTS
+from support.loopback import SCRIPTS
 
 SAMPLES = 500
 TIMED = """

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from loopback import LoopbackConsortium
 from oncofusion_sim.synthetic import write_consortium
-from stock import stock_flower
+from support.loopback import LoopbackConsortium
+from support.stock import stock_flower
 
 PLAN = """
 models = ["oncofusion"]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import psutil
 
-from loopback import SCRIPTS
 from oncofusion_sim.split import split_cohort
 from oncofusion_sim.synthetic import write_consortium
+from support.loopback import SCRIPTS
 
 PLAN = 'models = ["oncofusion"]\nsite_groups = 5\ntraining = {rounds = 10}\n'
 SAMPLES_AT_SCALE_1 = 667  # of the first synthetic site

@@ -7,8 +7,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from loopback import LoopbackConsortium, wait_until
 from oncofusion_sim.synthetic import write_consortium
+from support.loopback import LoopbackConsortium, wait_until
 
 PLAN = "training = {rounds = 400, patience = 400, local_steps = 2, members = 3}"
 KILLS = 30

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import QUICK_PLAN, command, edit, results_of
 from oncofusion_client.data.folder import read_cohort
+from support.helpers import QUICK_PLAN, command, edit, results_of
 
 
 def test_the_default_study_is_synthetic_and_as_hard_as_real_life(tmp_path):

@@ -10,9 +10,9 @@ import pysam
 import pytest
 import tomli_w
 
-from helpers import real_data
 from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.folder import read_cohort
+from support.helpers import real_data
 
 HEADER = (
     '##fileformat=VCFv4.2\n##contig=<ID=chr1,length=248956422>\n##FILTER=<ID=weak,Description="">\n'

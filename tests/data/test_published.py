@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import command, real_data
 from oncofusion_client.data.folder import read_cohort
-from published import LAYOUTS, published_site
+from support.helpers import command, real_data
+from support.published import LAYOUTS, published_site
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/cancerseek/site.toml"
 

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import command, edit
 from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.folder import read_cohort, read_study_cohort
+from support.helpers import command, edit
 
 SAMPLES = "sample_id,cancer,cancer_type,stage,sex,age\n007,1,Lung,II,male,61\n8,0,,,female,50\n"
 PROTEIN = "sample_id,CEA,AFP\n007,<1.5,20.25\n8,,>5000\n"

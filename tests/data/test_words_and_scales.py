@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import command, edit, quick_plan, run
 from oncofusion.errors import OncoFusionError
 from oncofusion_client.data.folder import read_cohort, read_study_cohort
 from oncofusion_client.use.trained import TrainedModel
+from support.helpers import command, edit, quick_plan, run
 
 
 def labelled(folder, cells, settings):

@@ -2,11 +2,11 @@ import shutil
 
 import pytest
 
-from deployment.federation import Federation
-from deployment.support import MARKER, PLAN
-from helpers import run
-from loopback import LoopbackConsortium
 from oncofusion.study.plan import read_plan
+from support.federation import Federation
+from support.helpers import run
+from support.loopback import LoopbackConsortium
+from support.plans import MARKER, PLAN
 
 
 @pytest.fixture(scope="session")

@@ -4,10 +4,6 @@ import re
 
 import pytest
 
-from deployment.federation import Federation, kind_of
-from deployment.support import BRIEF, BRIEF_PRIVATE
-from disks import make_read_only, small_disk
-from hospitals import ask, propose
 from oncofusion.errors import OncoFusionError
 from oncofusion.privacy.accounting import epsilon_of
 from oncofusion.protocol.exchanges.consent import Propose
@@ -15,6 +11,10 @@ from oncofusion.protocol.exchanges.describe import Describe
 from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import encode_request, read_reply
 from oncofusion_client.home.home import SiteHome
+from support.disks import make_read_only, small_disk
+from support.federation import Federation, kind_of
+from support.hospitals import ask, propose
+from support.plans import BRIEF, BRIEF_PRIVATE
 
 
 def follow_advice(federation, who, message):

@@ -2,11 +2,11 @@
 
 import pytest
 
-from deployment.federation import Away, has_results, kind_of, require_end
-from deployment.support import BRIEF, BRIEF_PRIVATE
-from loopback import wait_until
 from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.record import to_bytes
+from support.federation import Away, has_results, kind_of, require_end
+from support.loopback import wait_until
+from support.plans import BRIEF, BRIEF_PRIVATE
 
 
 def finish_without_a(federation, plan, stock=False):

@@ -10,10 +10,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from deployment.federation import Federation, has_results, results_of
-from deployment.support import BRIEF, BRIEF_PRIVATE, PLAN
-from disks import fill, leftovers, make_room, small_disk
-from loopback import LoopbackConsortium, wait_until
 from oncofusion.privacy.accounting import epsilon_of
 from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
@@ -21,6 +17,10 @@ from oncofusion_client.home.home import SiteHome
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.status import summary
 from oncofusion_server.home.studies import Study
+from support.disks import fill, leftovers, make_room, small_disk
+from support.federation import Federation, has_results, results_of
+from support.loopback import LoopbackConsortium, wait_until
+from support.plans import BRIEF, BRIEF_PRIVATE, PLAN
 
 MEGABYTE = 1024
 

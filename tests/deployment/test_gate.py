@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from helpers import quick_plan
-from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
 from oncofusion.protocol.exchanges.consent import Propose
 from oncofusion.protocol.exchanges.describe import Describe
@@ -17,6 +15,8 @@ from oncofusion.security.secure_sum import new_secret, signed_key
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.home import operator
 from oncofusion_client.home.live_data import LiveData
+from support.helpers import quick_plan
+from support.hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 
 PLAN = quick_plan(models=["logistic"], training={"rounds": 3})
 

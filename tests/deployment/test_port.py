@@ -11,12 +11,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import psutil
 import pytest
 
-from loopback import LoopbackConsortium, wait_until
 from oncofusion.protocol.wire import PROTOCOL_HEADER
 from oncofusion.security.enrolment import Address
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.network.fleet import Fleet, LinkError
 from oncofusion_server.home.home import CoordinatorHome
+from support.loopback import LoopbackConsortium, wait_until
 
 pytestmark = pytest.mark.xdist_group("port")
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from deployment.federation import require_end
-from deployment.support import BRIEF, SHORT_PLAN
-from hospitals import propose
-from loopback import LoopbackConsortium, wait_until
 from oncofusion.protocol.refusal import Reason, Refusal
 from oncofusion.record import to_bytes
-from stock import stock_flower
+from support.federation import require_end
+from support.hospitals import propose
+from support.loopback import LoopbackConsortium, wait_until
+from support.plans import BRIEF, SHORT_PLAN
+from support.stock import stock_flower
 
 APP = Path(__file__).parents[2] / "deploy/flower"
 

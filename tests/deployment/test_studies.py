@@ -6,10 +6,10 @@ import time
 import psutil
 import pytest
 
-from deployment.support import MARKER, PLAN, SHORT_PLAN
-from helpers import command, edit
-from loopback import free_port, wait_until
-from proxy import proxy_to
+from support.helpers import command, edit
+from support.loopback import free_port, wait_until
+from support.plans import MARKER, PLAN, SHORT_PLAN
+from support.proxy import proxy_to
 
 pytestmark = pytest.mark.xdist_group("studies")
 

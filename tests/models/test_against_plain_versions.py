@@ -17,12 +17,12 @@ from xgboost import XGBClassifier
 
 import oncofusion
 from a1de_leak import figures
-from helpers import real_data
-from methods import run_case
 from oncofusion.models.sums import statistics
 from oncofusion.preprocessing.names import Panel
 from oncofusion.study.plan import PRESETS
 from oncofusion_sim.direct import pooled_rows
+from support.helpers import real_data
+from support.published_cases import run_case
 
 pytestmark = pytest.mark.xdist_group("models")
 # Four sites each fit a tree to a quarter of the rows.

@@ -14,6 +14,7 @@ from oncofusion.models.names import ModelName
 from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion_client.data.folder import read_cohort
+from support.opacus_twin import unmasked_batch
 
 ABLATIONS = declaration_of(ModelName("oncofusion")).ablations
 pytestmark = pytest.mark.xdist_group("models")
@@ -106,7 +107,7 @@ def test_the_stacked_gradient_matches_autograd(trained):
     model, weights, inputs, cohort = trained
     model = model.network
     rows = np.arange(16 * model.members).reshape(model.members, 16)
-    batch = model.table(inputs).for_scoring(rows)
+    batch = unmasked_batch(model.table(inputs), rows)
     targets = torch.tensor(cohort.cancer[rows], dtype=torch.float32), torch.zeros(rows.shape).long()
     flat = torch.tensor(weights, requires_grad=True)
     model.losses(model.layers(flat), batch, *targets).sum().backward()

@@ -13,7 +13,7 @@ from opacus.optimizers import DPOptimizer
 from oncofusion.models.layers import Use
 from oncofusion.models.neural.private import clipped
 from oncofusion.study.plan import Plan
-from opacus_twin import Twin, arguments, random_problem
+from support.opacus_twin import Twin, arguments, random_problem
 
 
 def plan_of(model="oncofusion", bins=0, rate=1.0, clip=1.0, members=1):

@@ -6,7 +6,6 @@ from contextlib import suppress
 import dp_accounting as dp
 import pytest
 
-from hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 from oncofusion.errors import OncoFusionError
 from oncofusion.privacy.accounting import epsilon_of
 from oncofusion.protocol.exchanges.describe import Describe
@@ -20,6 +19,7 @@ from oncofusion_client.home.allowance import rebuild_ledger
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.release.ledger import Ledger
+from support.hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 
 PLAN = Plan.model_validate(
     {"models": ["logistic"], "training": {"rounds": 3}, "privacy": {"epsilon": 10.0}}

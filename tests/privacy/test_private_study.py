@@ -3,10 +3,10 @@ import pytest
 from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
-from helpers import command, predictions, real_data, results_of, run
 from oncofusion.stats.distribution import Distribution
 from oncofusion.study.plan import Plan, Privacy
 from oncofusion_server.regimes.private.evaluate import Noised, figures, score_grid
+from support.helpers import command, predictions, real_data, results_of, run
 
 
 def test_a_private_study_from_the_command_line(tmp_path):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.stats import beta, kstest
 
-from hospitals import CORES
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
 from oncofusion.privacy.budget import site_budget
@@ -27,7 +26,8 @@ from oncofusion_client.local.patients import PatientSplit
 from oncofusion_client.release.private import regime as regimes
 from oncofusion_client.release.private.noise import Curator
 from oncofusion_client.release.refusal import RefusedError
-from opacus_twin import random_problem
+from support.hospitals import CORES
+from support.opacus_twin import random_problem
 
 PRIVACY = {"sample_rate": 1.0, "cancer_types": ["Lung", "Liver"], "stages": ["I", "II"]}
 PLAN = Plan.model_validate(

@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from helpers import quick_plan
 from oncofusion.disclosure.checks import group_sizes
 from oncofusion.disclosure.members import summed_by_class
 from oncofusion.disclosure.partition import named_levels, partition
@@ -31,6 +30,7 @@ from oncofusion_client.local.leaks import unflagged_limits
 from oncofusion_client.local.patients import PatientGroups
 from oncofusion_client.release.exact.class_sums import class_sums
 from oncofusion_client.release.exact.scores import _tallies, _tally
+from support.helpers import quick_plan
 
 K = 5
 cells = st.lists(

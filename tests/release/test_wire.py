@@ -8,8 +8,8 @@ import pandas as pd
 from flwr.common.serde import message_from_proto
 from flwr.proto.message_pb2 import Message
 
-from helpers import predictions
 from oncofusion.protocol.wire import read_reply, unwrap
+from support.helpers import predictions
 
 
 def replies(baseline, site):

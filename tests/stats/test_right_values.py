@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import real_data
 from oncofusion.stats.estimates import Z95, Figure
 from oncofusion.stats.meta import random_effects
 from oncofusion.stats.roc import combined_areas, exact_auroc
+from support.helpers import real_data
 
 
 @pytest.fixture(scope="module")

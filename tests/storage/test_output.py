@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from disks import fill, leftovers, small_disk
-from helpers import ONCOFUSION, QUICK_PLAN
-from loopback import wait_until
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage.files import output_folder, write_atomically
+from support.disks import fill, leftovers, small_disk
+from support.helpers import ONCOFUSION, QUICK_PLAN
+from support.loopback import wait_until
 
 # Writes a second output over the first, and sends itself a signal before its nth rename.
 INTERRUPTED_RUN = """

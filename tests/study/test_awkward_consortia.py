@@ -11,10 +11,10 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
-from consortia import draw, findings_of, scored, write_site, write_sites
-from helpers import predictions, real_data, run
 from oncofusion.errors import OncoFusionError
 from oncofusion.study.plan import Plan
+from support.consortia import draw, findings_of, scored, write_site, write_sites
+from support.helpers import predictions, real_data, run
 
 
 def study(tmp_path, sizes, gap, seed=0, **plan):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score, roc_curve
 
-from helpers import edit, predictions, quick_plan, read_text_table, real_data, run
 from oncofusion.stats.roc import exact_auroc
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.local.patients import PatientGroups
 from oncofusion_sim.synthetic import write_consortium
+from support.helpers import edit, predictions, quick_plan, read_text_table, real_data, run
 
 
 def sensitivity_off_the_curve(rows):

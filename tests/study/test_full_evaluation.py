@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from statsmodels.api import Logit, add_constant
 
-from helpers import command, edit, predictions, quick_plan, results_of, run
 from oncofusion.stats.roc import combined_areas
+from support.helpers import command, edit, predictions, quick_plan, results_of, run
 
 pytestmark = pytest.mark.xdist_group("full")
 SITE, MARKER = "<script>alert(1)<", "=1+1"

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from helpers import edit, predictions, quick_plan, read_text_table, run
 from oncofusion_sim.synthetic import write_consortium
+from support.helpers import edit, predictions, quick_plan, read_text_table, run
 
 HELD = "synthetic-b"
 

@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from xgboost import XGBClassifier
 
-from helpers import command, edit, predictions, quick_plan, read_text_table, real_data, run
 from oncofusion.errors import OncoFusionError
 from oncofusion.preprocessing.names import Panel
 from oncofusion.study.plan import Plan
 from oncofusion_client.data.folder import read_cohort
+from support.helpers import command, edit, predictions, quick_plan, read_text_table, real_data, run
 
 
 def kinds(results):

@@ -5,10 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from consortia import draw, findings_of, write_site
-from deployment.federation import Federation
-from helpers import command, edit, quick_plan, results_of, run
-from hospitals import answer, approve_all, conduct, make_homes, spec_of
 from oncofusion.errors import OncoFusionError
 from oncofusion.protocol.wire import read_reply
 from oncofusion.study.plan import Plan
@@ -16,6 +12,10 @@ from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.home.notice import approval_notice
 from oncofusion_server.home.studies import Study
+from support.consortia import draw, findings_of, write_site
+from support.federation import Federation
+from support.helpers import command, edit, quick_plan, results_of, run
+from support.hospitals import answer, approve_all, conduct, make_homes, spec_of
 
 LOGISTIC = Plan(models=["logistic"])
 

@@ -7,9 +7,9 @@ import sys
 import tomllib
 from pathlib import Path
 
-from helpers import QUICK_PLAN, command, results_of
 from oncofusion.study.plan import Plan
 from oncofusion_client.home.policy import SiteSettings
+from support.helpers import QUICK_PLAN, command, results_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -13,8 +13,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import oncofusion
-from helpers import ONCOFUSION, command, read_text_table, results_of
 from oncofusion.errors import OncoFusionError
+from support.helpers import ONCOFUSION, command, read_text_table, results_of
 
 pytestmark = pytest.mark.xdist_group("use")
 

@@ -33,11 +33,6 @@ class Table:
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def for_scoring(self, rows: Array) -> Batch:
-        """`rows` is [members, samples]."""
-        masks = [measured[rows] for measured in self._measured]
-        return self._batch(rows, masks, self._inputs.quality[rows])
-
     def for_training(
         self, rows: Array, cancer: Array, dropout: tuple[float, float], rng: np.random.Generator
     ) -> Batch:

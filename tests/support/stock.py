@@ -15,9 +15,9 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
-from loopback import environment, free_port, wait_until
 from oncofusion.security.identity import Identity
 from oncofusion_server.home import certificates
+from support.loopback import environment, free_port, wait_until
 
 
 @contextmanager

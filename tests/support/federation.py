@@ -9,7 +9,6 @@ import typer
 from flwr.app import Context, RecordDict
 from typer.testing import CliRunner
 
-from hospitals import CORES, make_homes, propose
 from oncofusion.errors import OncoFusionError
 from oncofusion.protocol.wire import read_envelope
 from oncofusion.security.enrolment import Address, SiteCard
@@ -25,6 +24,7 @@ from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.studies import Study
 from oncofusion_server.runner import StudyRunner
 from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
+from support.hospitals import CORES, make_homes, propose
 
 SECONDS_UNTIL_STUCK = 120
 COMMANDS = typer.Typer()
