@@ -7,7 +7,7 @@ import numpy as np
 import typer
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.preprocessing.recipe import NO_LIMIT
+from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.study.plan import Plan
 from oncofusion.terminal import print_table
 from oncofusion_client.data.cohort import Cohort

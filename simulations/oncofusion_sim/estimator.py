@@ -132,9 +132,7 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 names.index(column) if isinstance(column, str) else column for column in columns
             ]
             assays[modality] = uncensored([f"x{at}" for at in places], table[:, places])
-        return Measurements(
-            assays, np.full(len(table), "", object), np.full(len(table), np.nan, np.float32)
-        )
+        return Measurements.undescribed(assays, len(table))
 
 
 def _agreed_recipe(spec: StudySpec, cohort: Cohort) -> Recipe:

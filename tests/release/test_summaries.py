@@ -152,7 +152,8 @@ def test_no_released_group_or_difference_of_two_is_small(count, seed):
     types, stages = (
         np.where(cancer, levels("", *names), "") for names in ("ABC", ("I", "II", "III"))
     )
-    measured = Measurements({}, levels("", "female", "male"), rng.normal(60, 9, count))
+    sex = levels("", "female", "male")
+    measured = Measurements({}, sex, rng.normal(60, 9, count), np.full(count, ""))
     cohort = Cohort(
         ids, ids, np.arange(count), cancer, types, stages, {"ward": levels("", "x", "y")}, measured
     )
@@ -216,7 +217,7 @@ def test_members_of_a_model_fitted_from_sums_never_differ_by_a_few_patients_of_a
 def test_no_member_leaves_out_only_a_few_patients(count, validation):
     ids, blank = np.arange(count).astype(str).astype(object), np.full(count, "", object)
     cancer = (np.arange(count) % 3 == 0) * (count > 7) * 1
-    measured = Measurements({}, blank, np.zeros(count))
+    measured = Measurements({}, blank, np.zeros(count), blank)
     cohort = Cohort(ids, ids, np.arange(count), cancer, blank, blank, {}, measured)
     spec = StudySpec(id="s", plan=Plan(validation=validation), sites={"a": "", "b": ""})
     patients = PatientGroups(cohort, spec, "b")

@@ -6,7 +6,9 @@ from torch import nn
 
 from oncofusion.models.build import build_model
 from oncofusion.models.protocol import TrainingRows
-from oncofusion.preprocessing.recipe import Inputs, ModalityRecipe, Recipe, Scaling
+from oncofusion.preprocessing.recipe import Inputs, ModalityRecipe, Recipe
+from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.steps import Limiting, Standardising, Transforming
 from oncofusion.study.plan import Plan
 
 
@@ -40,9 +42,11 @@ def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: fl
         ones = np.ones(count)
         scaling = Scaling(
             markers=[str(marker) for marker in range(count)],
-            **dict.fromkeys(("lower", "upper", "below", "above", "unit", "scale"), ones),
-            curve=0 * ones,
-            centre=0 * ones,
+            steps=[
+                Limiting(lower=ones, upper=ones, below=ones, above=ones),
+                Transforming(transform=0 * ones, unit=ones),
+                Standardising(centre=0 * ones, scale=ones),
+            ],
             quartiles=np.ones((count, 2)),
             knots=np.outer(ones, np.linspace(-2, 2, bins + 1)),
             bin_means=np.full((count, bins), 0.5),

@@ -9,7 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.preprocessing.measurements import KINDS
+from oncofusion.modalities import END_MOTIF, KINDS, METHYLATION, MUTATION
 from oncofusion_client.data.layout import Source
 from oncofusion_client.data.reading_log import GiveUpError, ReadingLog
 from oncofusion_client.data.rows import WORKBOOKS, sheet_names
@@ -33,7 +33,11 @@ _PER_SAMPLE = {
     "*.bam": "end_motifs",
     "*.cram": "end_motifs",
 }
-_MODALITY = {"vcf": "mutation", "methylation_calls": "methylation", "end_motifs": "end_motif"}
+_MODALITY = {
+    "vcf": MUTATION.name,
+    "methylation_calls": METHYLATION.name,
+    "end_motifs": END_MOTIF.name,
+}
 _PREFACE = """\
 # A draft: check every line, then run `oncofusion site check` on this folder.
 # Name each modality after its kind (such as protein), and drop any column that restates the label.
@@ -47,7 +51,7 @@ def draft_layout(folder: Path) -> str:
     for path in sorted(folder.iterdir()):
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if suffix == ".maf":
-            modalities.setdefault("mutation", []).append({"file": path.name, "format": "maf"})
+            modalities.setdefault(MUTATION.name, []).append({"file": path.name, "format": "maf"})
         elif suffix in ("", ".csv", ".tsv", ".txt", ".parquet", *WORKBOOKS) and path.is_file():
             for sheet in sheet_names(path) if suffix in WORKBOOKS else [None]:
                 with suppress(OncoFusionError, GiveUpError):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
@@ -97,7 +98,7 @@ def read_cohort(
                 for block in _reader(source)(Reading(folder, source, samples.roster, own)):
                     own.mapping.append(f"{name}: {block.name}")
                     block = with_stated_scale(block, source)
-                    if labelled and name == "methylation" and source.format == "table":
+                    if labelled and kind_of(name).may_be_percent and source.format == "table":
                         block = with_evident_scale(block, samples.roster.ids, own)
                     found.append(block)
         return found
@@ -139,6 +140,8 @@ def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
     ids, patients = np.array(samples.roster.ids, object)[order], column("patient_id")
     cancer = column("cancer", 0).astype(np.int64)
     others = [name for name in samples.fields if name == "batch" or name not in FIELDS]
+    columns = {name: _one_spelling(column(name), str.casefold) for name in others}
+    age = column("age", np.nan).astype(np.float32)
     return Cohort(
         sample_ids=ids,
         patient_ids=np.where(patients == "", ids, _one_spelling(patients, str.casefold)),
@@ -146,8 +149,10 @@ def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
         cancer=cancer,
         cancer_type=_one_spelling(np.where(cancer, column("cancer_type"), ""), origin_key),
         stage=_one_spelling(np.where(cancer, column("stage"), ""), str.casefold),
-        columns={name: _one_spelling(column(name), str.casefold) for name in others},
-        measurements=Measurements(assays, column("sex"), column("age", np.nan).astype(np.float32)),
+        columns=columns,
+        measurements=Measurements(
+            assays, column("sex"), age, columns.get("batch", column("batch"))
+        ),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.preprocessing.measurements import COVARIATES, KINDS
+from oncofusion.modalities import COVARIATES, KINDS, MUTATION
 from oncofusion.settings import Settings, read_settings
 from oncofusion_client.data.rows import WORKBOOKS, sheet_names
 
@@ -150,10 +150,10 @@ def _by_name(folder: Path, wanted: Callable[[str, str], bool]) -> dict[str, dict
             continue
         if plain.suffix in _TABLES and re.search(r"( \(\d+\)|[ _-]copy)$", name):
             raise OncoFusionError(f"{path}: this looks like a second copy. Remove or rename it.")
-        if path.is_dir() and name == "mutation":
+        if path.is_dir() and name == MUTATION.name:
             entries[name] = {"file": f"{path.name}/*.vcf*", "format": "vcf"}
         elif plain.suffix in (".maf", ".vcf"):
-            entries["mutation"] = {"file": path.name, "format": plain.suffix[1:]}
+            entries[MUTATION.name] = {"file": path.name, "format": plain.suffix[1:]}
         elif plain.suffix in WORKBOOKS and "samples" in map(str.lower, sheets := sheet_names(path)):
             entries = {
                 sheet.strip().lower(): {"file": path.name, "sheet": sheet} for sheet in sheets

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from oncofusion.modalities import MUTATION
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
 from oncofusion.study.plan import Inclusion
@@ -57,7 +58,7 @@ def _banded_values(cohort: Cohort, attribute: str) -> Array:
             assay.quality.get(name) for name in ("coverage", "depth") for assay in assays.values()
         )
         return next((values for values in measures if values is not None), unknown)
-    if not (assay := assays.get("mutation")):
+    if not (assay := assays.get(MUTATION.name)):
         return unknown
     named = [at for at, name in enumerate(assay.markers) if _FRACTION.search(name)]
     scales = np.array([100 if re.search("percent|%", name) else 1 for name in assay.markers])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
+from oncofusion.modalities import METHYLATION
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.record import Array
 
@@ -20,7 +21,7 @@ def mixed(
     rng: np.random.Generator,
 ) -> Measurements:
     """Each background sample, with that fraction of its methylation taken from one of `rows`."""
-    assay, result = measurements.assays["methylation"], measurements[backgrounds]
+    assay, result = measurements.assays[METHYLATION.name], measurements[backgrounds]
     shares = (
         fractions[:, None] * assay.values[rows]
         + (1 - fractions[:, None]) * assay.values[backgrounds]
@@ -29,8 +30,8 @@ def mixed(
         raise OncoFusionError("Dilution needs methylation as fractions from 0 to 1.")
     reads = rng.binomial(coverage, np.nan_to_num(shares).clip(0, 1))
     values = np.where(np.isnan(shares), np.nan, reads / coverage).astype(np.float32)
-    methylation = replace(result.assays["methylation"], values=values)
-    return replace(result, assays=result.assays | {"methylation": methylation})
+    methylation = replace(result.assays[METHYLATION.name], values=values)
+    return replace(result, assays=result.assays | {METHYLATION.name: methylation})
 
 
 def backgrounds_for(

@@ -36,7 +36,7 @@ def admit(cohort: Cohort, plan: Plan, site: str) -> Admitted:
     for name, assay in cohort.measurements.assays.items():
         assays[name], constant[name] = without_constant_markers(name, assay)
     return Admitted(
-        replace(cohort, measurements=replace(cohort.measurements, assays=assays)),
+        replace(cohort, measurements=replace(cohort.measurements, assays=assays, site=site)),
         len(set(everyone.patient_ids)) - len(set(cohort.patient_ids)),
         merged,
         constant,
@@ -70,4 +70,5 @@ def admit_privately(cohort: Cohort, plan: Plan, site: str) -> Cohort:
             f"At {site}, the values of {some(copies)} repeat another patient's, and the guarantee "
             "would not hold for them. Remove them, or give them one patient_id."
         )
-    return cohort.where(included(cohort, plan.inclusion))
+    cohort = cohort.where(included(cohort, plan.inclusion))
+    return replace(cohort, measurements=replace(cohort.measurements, site=site))

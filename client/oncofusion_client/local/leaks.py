@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import bdtr, bdtrc, ndtr, pdtrc
 
+from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.measurements import MEASURED, Assay
-from oncofusion.preprocessing.recipe import NO_LIMIT
+from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.record import Array
 from oncofusion.stats.roc import exact_auroc
 
-_WITH_LIMITS = ("protein", "metabolite")
 _NEIGHBOURS = 6
 _MIN_FOR_CONSTANT = 20
 _RESTATING_AUROC = 0.99
@@ -26,7 +26,7 @@ def unflagged_limits(
     """
     lower, upper = (np.full(len(assay.markers), end, np.float32) for end in (-NO_LIMIT, NO_LIMIT))
     share = cancer[rows].mean()
-    for marker in range(len(assay.markers)) if modality in _WITH_LIMITS else ():
+    for marker in range(len(assay.markers)) if kind_of(modality).has_detection_limits else ():
         own = rows & (assay.censoring[:, marker] == MEASURED) & ~np.isnan(assay.values[:, marker])
         levels, level, counts = np.unique(
             assay.values[own, marker], return_inverse=True, return_counts=True
@@ -66,7 +66,7 @@ def without_constant_markers(modality: str, assay: Assay) -> tuple[Assay, list[s
     constant = np.flatnonzero(highest == np.fmin.reduce(assay.values, axis=0))
     enough = (~np.isnan(assay.values[:, constant])).sum(axis=0) >= _MIN_FOR_CONSTANT
     constant = constant[enough & ~assay.censoring[:, constant].any(axis=0)]
-    if modality == "mutation" or not len(constant):
+    if not kind_of(modality).has_typical_level or not len(constant):
         return assay, []
     values = assay.values.copy()
     values[:, constant] = np.nan

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from oncofusion.modalities import METHYLATION
 from oncofusion.models import declaration_of
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictions, Predictor
@@ -198,9 +199,9 @@ class LocalStudy:
         inner_fold = patients.inner_fold if inner_fold is None else inner_fold
         rows = np.flatnonzero(patients.training(fold))
         inputs = self._inputs[fold.name][rows]
-        if self.spec.plan.training.dilution and "methylation" in self.measurements.assays:
+        if self.spec.plan.training.dilution and METHYLATION.name in self.measurements.assays:
             rng = self.spec.random("augment", self.site, fold.name)
-            usable = patients.training(fold) & self.measurements.assays["methylation"].present
+            usable = patients.training(fold) & self.measurements.assays[METHYLATION.name].present
             copies, backgrounds = backgrounds_for(patients.cancer, inner_fold, usable, rng)
             fractions = rng.choice(FRACTIONS[:6], len(copies)) * patients.cancer[copies]
             coverage = self.spec.plan.evaluation.dilution_coverage

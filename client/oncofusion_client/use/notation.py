@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.preprocessing.measurements import BEYOND_A_FRACTION, Assay, Measurements
-from oncofusion.preprocessing.recipe import Recipe, Scaling, Transform
+from oncofusion.modalities import METHYLATION, Transform
+from oncofusion.preprocessing.measurements import BEYOND_A_FRACTION, Measurements
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.steps import Context, Transforming
 from oncofusion.record import Array
 
 _MAX_CHECKED_MARKERS = 1000
@@ -15,14 +18,17 @@ _CLEARLY_NEARER = 1.0
 
 
 def in_fractions(measurements: Measurements, ids: Array, recipe: Recipe) -> Measurements:
-    assay, modality = measurements.assays.get("methylation"), recipe.modalities.get("methylation")
+    assay, modality = (
+        measurements.assays.get(METHYLATION.name),
+        recipe.modalities.get(METHYLATION.name),
+    )
     if assay is None or modality is None or assay.notation:
         return measurements
-    fractions = np.flatnonzero(modality.scaling.curve == Transform.LOGIT)
+    fractions = np.flatnonzero(modality.scaling.step(Transforming).transform == Transform.LOGIT)
     if 2 * len(fractions) < len(modality.scaling.markers):
         return measurements  # M-values or scores
     scaling = modality.scaling.subset(fractions[:: 1 + len(fractions) // _MAX_CHECKED_MARKERS])
-    percent, fraction = _notation_of_each(assay, scaling, ids)
+    percent, fraction = _notation_of_each(measurements, scaling, ids)
     if percent.any() and fraction.any():
         raise OncoFusionError(
             f"The methylation of {some(ids[percent])} is in percent, and that of "
@@ -32,16 +38,19 @@ def in_fractions(measurements: Measurements, ids: Array, recipe: Recipe) -> Meas
     if not percent.any():
         return measurements
     scaled = replace(assay, values=assay.values / 100, notation="percent")
-    return replace(measurements, assays=measurements.assays | {"methylation": scaled})
+    return replace(measurements, assays=measurements.assays | {METHYLATION.name: scaled})
 
 
-def _notation_of_each(assay: Assay, scaling: Scaling, ids: Array) -> tuple[Array, Array]:
+def _notation_of_each(
+    measurements: Measurements, scaling: Scaling, ids: Array
+) -> tuple[Array, Array]:
     """The samples in percent, and those in fractions. One with no value above 0 is in neither."""
+    assay = measurements.assays[METHYLATION.name]
     values, censoring = assay.columns(scaling.markers, scaling.ppm)
+    context = Context(censoring, measurements.batch, measurements.site)
 
     def distance(divisor: int) -> Array:
-        reading = Assay(scaling.markers, values / divisor, censoring)
-        scores = np.abs(scaling.standardise(reading, len(values)))
+        scores = np.abs(scaling.through_steps(values / divisor, context))
         return np.nansum(scores, axis=1) / np.count_nonzero(~np.isnan(scores), axis=1).clip(1)
 
     lead_of_percent = distance(1) - distance(100)

@@ -18,7 +18,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.modalities import COVARIATES
 from oncofusion.record import Record
 from oncofusion_client.use.sources import scratch_folder
 from oncofusion_client.use.trained import TrainedModel, as_text

@@ -6,92 +6,116 @@ import re
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.preprocessing.measurements import COVARIATES, MEASURED, Measurements
-from oncofusion.preprocessing.recipe import Inputs, Recipe, Scaling, Transform
+from oncofusion.modalities import COVARIATES, MUTATION, Transform, kind_of
+from oncofusion.preprocessing.measurements import MEASURED, Assay, Measurements
+from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.steps import Limiting, Standardising, Transforming
 from oncofusion.record import Array
 
 log = logging.getLogger("oncofusion.predict")
 _NOT_A_FRACTION = re.compile("percent|%|consequence|burden|count|score|per", re.IGNORECASE)
-_MIN_FOR_UNITS, _MIN_OBSERVED = 10, 0.25
+_MIN_FOR_UNITS = 10  # samples. The quartiles of fewer say little of a file's unit
+_MAX_FOR_UNITS = 2000  # more would only cost time
+_MIN_OBSERVED = 0.25  # of the markers of some modality
+_MIN_FAR_MARKERS = 3  # one or two far out is what a cancer looks like
+# A value that is far out is rare but real. An absurd one is a slip or another unit.
+_FAR_DEVIATIONS = 6
+_ABSURD_DEVIATIONS = 100
+_FAR_FACTOR = 30  # beyond the training quartiles of a concentration
+_ABSURD_FACTOR = 1e6
+_FRACTION_SLACK = 0.1  # normalisation pushes fractions a little past 0 and 1
+_MAX_ALLELE_FRACTION = 0.5  # a marker that stayed below this in training is a fraction
 
 
 def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None:
-    if not (
-        shared := [
-            name for name in recipe.modalities if name in measurements.assays and name != COVARIATES
-        ]
-    ):
+    shared = [
+        name for name in recipe.modalities if name in measurements.assays and name != COVARIATES
+    ]
+    if not shared:
         raise OncoFusionError(
             f"None of the model's markers is here. It expects {some(recipe.markers(), 10)}."
         )
     for name in sorted(recipe.modalities.keys() - {*shared, COVARIATES}):
         log.warning("Scored without any %s data: no table has that name, or those markers.", name)
     for name in shared:
-        assay, scaling = measurements.assays[name], recipe.modalities[name].scaling
-        places = assay.panel.locate(scaling.markers, scaling.ppm)[0]
-        absent = (
-            []
-            if assay.unlisted == 0
-            else [scaling.markers[at] for at in np.flatnonzero(places < 0)]
+        assay = measurements.assays[name]
+        scaling = recipe.modalities[name].scaling
+        _require_most_markers(name, assay, scaling)
+        if kind_of(name).has_typical_level and len(measurements) >= _MIN_FOR_UNITS:
+            scaling.require_same_scale(_quartiles(assay, scaling), name.capitalize())
+
+
+def _require_most_markers(modality: str, assay: Assay, scaling: Scaling) -> None:
+    if assay.unlisted == 0:
+        return
+    places, _ = assay.panel.locate(scaling.markers, scaling.ppm)
+    absent = [scaling.markers[index] for index in np.flatnonzero(places < 0)]
+    if 2 * len(absent) > len(places):
+        raise OncoFusionError(
+            f"The {modality} table lacks most of the model's markers: {some(absent, 10)}. It has "
+            f"{some(assay.markers)}."
         )
-        if 2 * len(absent) > len(places):
-            raise OncoFusionError(
-                f"The {name} table lacks most of the model's markers: {some(absent, 10)}. It has "
-                f"{some(assay.markers)}."
-            )
-        if absent:
-            log.warning("Scored without %s %s.", name, some(absent))
-        if name != "mutation" and len(measurements) >= _MIN_FOR_UNITS:
-            values, censoring = assay[
-                np.arange(0, len(measurements), 1 + len(measurements) // 2000)
-            ].columns(scaling.markers, scaling.ppm)
-            ordered, counts = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
-            quartiles = np.take_along_axis(
-                ordered, np.stack([counts // 4, 3 * counts // 4]), axis=0
-            ).T
-            quartiles[
-                (counts < _MIN_FOR_UNITS) | (2 * np.count_nonzero(censoring, axis=0) > counts)
-            ] = np.nan
-            scaling.require_same_scale(quartiles, name.capitalize())
+    if absent:
+        log.warning("Scored without %s %s.", modality, some(absent))
+
+
+def _quartiles(assay: Assay, scaling: Scaling) -> Array:
+    """[markers, 2], NaN for a marker that is seldom measured or mostly censored."""
+    samples = len(assay.values)
+    rows = np.arange(0, samples, 1 + samples // _MAX_FOR_UNITS)
+    values, censoring = assay[rows].columns(scaling.markers, scaling.ppm)
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    ranks = np.stack([counts // 4, 3 * counts // 4])
+    quartiles = np.take_along_axis(np.sort(values, axis=0), ranks, axis=0).T
+    mostly_censored = 2 * np.count_nonzero(censoring, axis=0) > counts
+    quartiles[(counts < _MIN_FOR_UNITS) | mostly_censored] = np.nan
+    return quartiles
 
 
 def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) -> Array:
     """Per sample, and empty where a call can be made."""
-    reasons, enough = np.full(len(inputs), "", object), np.zeros(len(inputs), bool)
+    reasons = np.full(len(inputs), "", object)
+    enough = np.zeros(len(inputs), bool)
     for (name, modality), scores in zip(recipe.modalities.items(), inputs.scores, strict=True):
         if name == COVARIATES or not (assay := measurements.assays.get(name)):
             continue
-        scaling, observed = modality.scaling, np.count_nonzero(~np.isnan(scores), axis=1)
+        scaling = modality.scaling
+        observed = np.count_nonzero(~np.isnan(scores), axis=1)
         enough |= observed >= _MIN_OBSERVED * scores.shape[1]
         values, censoring = assay.columns(scaling.markers, scaling.ppm)
         far, absurd = _outliers(np.where(censoring == MEASURED, values, np.nan), scaling)
-        if name == "mutation":  # fractions in training, and percent here
-            absurd |= (
-                (values > 1)
-                & (scaling.above < 0.5)
-                & [not _NOT_A_FRACTION.search(text) for text in scaling.markers]
-            )
-        # A tumour can raise every mutation marker a thousandfold.
-        widely = (name != "mutation") & (
-            far.sum(axis=1) >= np.maximum(3, (observed - np.count_nonzero(censoring, axis=1)) / 2)
-        )
+        if kind_of(name) is MUTATION:
+            absurd |= (values > 1) & _were_fractions(scaling)
+        uncensored = observed - np.count_nonzero(censoring, axis=1)
+        widely = far.sum(axis=1) >= np.maximum(_MIN_FAR_MARKERS, uncensored / 2)
+        widely &= kind_of(name).has_typical_level
         for row in np.flatnonzero(widely | absurd.any(axis=1)):
-            names = some(
-                scaling.markers[at]
-                for at in np.flatnonzero(far[row] if widely[row] else absurd[row])
-            )
+            markers = np.flatnonzero(far[row] if widely[row] else absurd[row])
+            names = some(scaling.markers[index] for index in markers)
             reasons[row] = f"no call: {name} {names} is far outside the training range"
     reasons[~enough] = "no call: under a quarter of the markers of any modality were measured"
     return reasons
 
 
+def _were_fractions(scaling: Scaling) -> Array:
+    """[markers]: allele fractions in training, so that a value past 1 is in percent."""
+    named_as_one = [not _NOT_A_FRACTION.search(name) for name in scaling.markers]
+    return (scaling.step(Limiting).above < _MAX_ALLELE_FRACTION) & named_as_one
+
+
 def _outliers(values: Array, scaling: Scaling) -> tuple[Array, Array]:
-    """Values that are far out, which a few may be, and values that none can have."""
+    """Each [samples, markers]: the values that are far out, and those that are absurd."""
     low, high = scaling.quartiles.T
-    logs, fractions = scaling.curve == Transform.LOG, scaling.curve == Transform.LOGIT
-    deviations = (
-        np.abs(values - scaling.centre) / scaling.scale * (scaling.curve == Transform.IDENTITY)
-    )
-    far = (deviations > 6) | (logs & (low > 0) & ((values > 30 * high) | (values < low / 30)))
-    absurd = (deviations > 100) | (logs & (high > 0) & ((values > 1e6 * high) | (values < -high)))
-    return far, absurd | (fractions & (np.abs(values - 0.5) > 0.6))
+    transform = scaling.step(Transforming).transform
+    standard = scaling.step(Standardising)
+    deviations = np.abs(values - standard.centre) / standard.scale
+    deviations *= transform == Transform.IDENTITY
+    logs = transform == Transform.LOG
+
+    far = deviations > _FAR_DEVIATIONS
+    far |= logs & (low > 0) & ((values > _FAR_FACTOR * high) | (values < low / _FAR_FACTOR))
+    absurd = deviations > _ABSURD_DEVIATIONS
+    absurd |= logs & (high > 0) & ((values > _ABSURD_FACTOR * high) | (values < -high))
+    absurd |= (transform == Transform.LOGIT) & (np.abs(values - 0.5) > 0.5 + _FRACTION_SLACK)
+    return far, absurd

@@ -111,9 +111,7 @@ def _plain_numbers(
         or any(len(set(assay.markers)) < len(assay.markers) for assay in assays.values())
     ):
         return None
-    return ids.to_numpy(object), Measurements(
-        assays, np.full(len(ids), "", object), np.full(len(ids), np.nan, np.float32)
-    )
+    return ids.to_numpy(object), Measurements.undescribed(assays, len(ids))
 
 
 def _dealt(measurements: Measurements, recipe: Recipe) -> Measurements:

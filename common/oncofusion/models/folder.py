@@ -13,6 +13,7 @@ from pydantic import ValidationError, model_validator
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.build import build_model
+from oncofusion.models.migrations import FORMAT_VERSION, migrate
 from oncofusion.models.predictor import Predictor
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.privacy.words import guarantee
@@ -20,8 +21,6 @@ from oncofusion.record import Array, Record
 from oncofusion.stats.estimates import Estimate
 from oncofusion.study.plan import Plan
 from oncofusion.study.provenance import TrainedOn
-
-FORMAT_VERSION = 2  # version 1 lacks only fields that have defaults
 
 
 class Card(Record):
@@ -112,6 +111,7 @@ def load_model(folder: Path) -> ReleasedModel:
         json.dumps(description),
         object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item,
     )
+    migrate(restored, version)
     try:
         return ReleasedModel.model_validate(restored)
     except ValidationError as error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncofusion.preprocessing.recipe import Scaling
+from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
+from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.names import Panel
 from oncofusion.record import Array
 
 BELOW, MEASURED, ABOVE = -1, 0, 1
-KINDS = ("methylation", "mutation", "protein", "metabolite", "end_motif", "radiomics", "clinical")
-COVARIATES = "age and sex"
 # No fraction reaches this, even after normalisation has pushed it a little past 1.
 BEYOND_A_FRACTION = 1.5
 Notation = Literal["fraction", "percent"]
@@ -49,10 +48,8 @@ class Assay:
     def columns(self, markers: list[str], ppm: float = 0) -> tuple[Array, Array]:
         """Values and censoring, in the order and units of `markers`."""
         source, factors = self.panel.locate(markers, ppm)
-        found, others = (
-            source >= 0,
-            np.where(self.present, self.unlisted, np.nan).astype(np.float32),
-        )
+        found = source >= 0
+        others = np.where(self.present, self.unlisted, np.nan).astype(np.float32)
         values = np.where(found, self.values[:, source] * factors, others[:, None])
         return values, self.censoring[:, source] * found
 
@@ -62,13 +59,21 @@ class Measurements:
     assays: dict[str, Assay]
     sex: Array  # "female", "male" or ""
     age: Array
+    batch: Array  # "" where unknown
+    site: str = ""  # in a study, the name of the one that measured them all
+
+    @classmethod
+    def undescribed(cls, assays: dict[str, Assay], samples: int) -> Self:
+        """Of unknown sex, age and batch."""
+        blank = np.full(samples, "", object)
+        return cls(assays, blank, np.full(samples, np.nan, np.float32), blank)
 
     def __len__(self) -> int:
         return len(self.sex)
 
     def __getitem__(self, rows: Array) -> "Measurements":
         assays = {name: assay[rows] for name, assay in self.assays.items()}
-        return Measurements(assays, self.sex[rows], self.age[rows])
+        return Measurements(assays, self.sex[rows], self.age[rows], self.batch[rows], self.site)
 
     def with_covariates(self, names: Sequence[str]) -> "Measurements":
         """Add age or sex as a modality of their own, as a plan may ask."""
@@ -78,4 +83,4 @@ class Measurements:
         markers = sorted(set(names))
         values = np.column_stack([known[name] for name in markers]).astype(np.float32)
         assay = Assay(markers, values, np.zeros(values.shape, np.int8))
-        return Measurements({**self.assays, COVARIATES: assay}, self.sex, self.age)
+        return replace(self, assays={**self.assays, COVARIATES: assay})

@@ -4,7 +4,7 @@ import hashlib
 
 from pydantic import Field
 
-from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.names import evenly_chosen
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.record import Record, to_bytes

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
-from oncofusion.preprocessing.measurements import COVARIATES
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.preprocessing.recipe import QualityRule, Recipe
 from oncofusion.protocol.exchanges.class_sums import SUM_BY_CLASS, DraftRecipe, SumByClass

@@ -8,8 +8,10 @@ from itertools import compress
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.names import Panel
-from oncofusion.preprocessing.recipe import Recipe, orders_apart
+from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.preprocessing.scaling import orders_apart
 from oncofusion.protocol.exchange import SoleHolders
 from oncofusion.protocol.exchanges.consent import Consent
 from oncofusion.protocol.exchanges.describe import (
@@ -253,7 +255,7 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
 
 def require_same_scales(site: str, description: Description, recipe: Recipe) -> None:
     for name, modality in recipe.modalities.items():
-        if (assay := description.assays.get(name)) and name != "mutation":
+        if (assay := description.assays.get(name)) and kind_of(name).has_typical_level:
             rows, factors = Panel(assay.markers).locate(
                 modality.scaling.markers, modality.scaling.ppm
             )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.prepare import PREPARE, Prepare

@@ -1,28 +1,23 @@
-"""Agree one modality's limits, curves, scales and bins from the training sites' sketches."""
+"""Agree one modality's limits, transforms, scales and bins from the training sites' sketches."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from oncofusion.modalities import Kind, Transform, kind_of
 from oncofusion.preprocessing.names import Panel
-from oncofusion.preprocessing.recipe import (
-    NO_LIMIT,
-    Scaling,
-    Transform,
-    apply_stated_limits,
-    bend,
-    piecewise_linear,
-)
+from oncofusion.preprocessing.scaling import Scaling, apply_stated_limits, piecewise_linear
+from oncofusion.preprocessing.steps import NO_LIMIT, Limiting, Standardising, Transforming
 from oncofusion.protocol.exchanges.describe import AssaySummary, Sketch
 from oncofusion.record import Array
 from oncofusion.study.plan import Features
 from oncofusion_server.stages.points import Points
 
-_CONCENTRATIONS = frozenset({"protein", "metabolite", "mutation", "end_motif"})
-_COVARIATE_SCALES = {"age": (60.0, 15.0), "sex": (0.5, 0.5)}
+_COVARIATE_SCALES = {"age": (60.0, 15.0), "sex": (0.5, 0.5)}  # typical mean and deviation
 _CODES_PER_MODALITY = 1024  # wide tables get fewer bins
-_FLATTENED_SHARE = 0.25
-_LOG_UNIT_SHARE = 0.05
+_FLATTENED_SHARE = 0.25  # of a marker's values, lost to the common limit, that merits a finding
+_LOG_UNIT_SHARE = 0.05  # of the positive values lie where the logarithm turns linear
+_TIE = 1e-6  # of single-precision values
 
 
 @dataclass(frozen=True)
@@ -34,66 +29,97 @@ class Agreed:
     limited: int
 
 
+@dataclass(frozen=True)
+class _Pooled:
+    """The training sites' sketches, within common limits. Arrays have an entry per marker."""
+
+    markers: list[str]
+    points: Points
+    lower: Array
+    upper: Array
+    flagged: Array  # patients whose value the assay itself censored
+    measured: int  # patients with the modality
+
+
 def agree_scaling(
     modality: str, summaries: list[AssaySummary], parts: list[int], features: Features
 ) -> Agreed:
-    panel = Panel.union((summary.markers for summary in summaries), features.ppm)
-    markers = list(panel.names)
-    lower, upper = (np.full(len(markers), end, np.float32) for end in (-NO_LIMIT, NO_LIMIT))
-    flagged, sketches, measured = np.zeros(len(markers)), [], 0
-    for summary in summaries:
-        rows, factors = panel.locate(summary.markers, features.ppm)
-        for limits, own, stricter in (
-            (lower, summary.lower, np.maximum),
-            (upper, summary.upper, np.minimum),
-        ):
-            limits[rows] = stricter(
-                limits[rows], own / np.where(np.abs(own) < NO_LIMIT, factors, 1)
-            )
-        flagged[rows] += summary.flagged * len(parts) / len(summary.sketches)
-        sketches += [
-            (rows, Sketch(means=own.means / factors[:, None], sizes=own.sizes))
-            for own in (summary.sketches[part] for part in parts)
-        ]
-        measured += sum(summary.sketches[part].sizes.sum(axis=1).max(initial=0) for part in parts)
-    lower, upper = apply_stated_limits(markers, lower, upper, features.limits.get(modality, {}))
-    pooled = Points.pool(sketches, len(markers))
-    raw = Points(pooled.values.clip(lower[:, None], upper[:, None]), pooled.weights)
-
-    curve, unit = _curves(modality, raw)
-    bent = bend(raw.values.T, curve, unit).T
-    centre = raw.mean(bent)
-    scale = np.sqrt(raw.mean((bent - centre[:, None]) ** 2))
-    sparse = (raw.total == 0) | (raw.total < (1 - features.max_missing) * measured)
-    constant = ~sparse & (scale <= 1e-6 * np.abs(centre) + 1e-30)
+    pooled = _pool(modality, summaries, parts, features)
+    raw = pooled.points
+    transforming = _transforming(kind_of(modality), raw)
+    transformed = transforming.transformed(raw.values.T).T
+    centre = raw.mean(transformed)
+    scale = np.sqrt(raw.mean((transformed - centre[:, None]) ** 2))
+    sparse = (raw.total == 0) | (raw.total < (1 - features.max_missing) * pooled.measured)
+    constant = ~sparse & (scale <= _TIE * np.abs(centre) + 1e-30)
     usable = np.flatnonzero(~sparse & ~constant)
     kept = np.sort(usable[np.argsort(-scale[usable], kind="stable")[: features.max_candidates]])
 
-    at_limit = raw.mean((raw.values <= lower[:, None]) | (raw.values >= upper[:, None]))
-    flattened = ~sparse & (at_limit - flagged / raw.total.clip(1) > _FLATTENED_SHARE)
     scaling = None
     if len(kept):
-        scores = Points((bent[kept] - centre[kept, None]) / scale[kept, None], raw.weights[kept])
-        knots, bin_means = _bins(scores, _bin_count(len(kept), features))
+        scores = (transformed[kept] - centre[kept, None]) / scale[kept, None]
+        knots, bin_means = _bins(Points(scores, raw.weights[kept]), _bin_count(len(kept), features))
         scaling = Scaling(
-            markers=[markers[row] for row in kept],
+            markers=[pooled.markers[row] for row in kept],
             ppm=features.ppm,
             notations=sorted({name for summary in summaries for name in summary.notations}),
-            lower=lower[kept],
-            upper=upper[kept],
-            below=np.where(lower > -NO_LIMIT, lower, raw.lowest)[kept],
-            above=np.where(upper < NO_LIMIT, upper, raw.highest)[kept],
-            curve=curve[kept],
-            unit=unit[kept],
-            centre=centre[kept],
-            scale=scale[kept],
+            steps=[
+                _limiting(pooled, kept),
+                transforming.subset(kept),
+                Standardising(centre=centre[kept], scale=scale[kept]),
+            ],
             quartiles=raw[kept].quantiles(np.tile([0.25, 0.75], (len(kept), 1))),
             knots=knots,
             bin_means=bin_means,
         )
-    names = np.array(markers, object)
-    limited = int(np.count_nonzero((lower > -NO_LIMIT) | (upper < NO_LIMIT)))
+    names = np.array(pooled.markers, object)
+    flattened = ~sparse & _is_flattened(pooled)
+    limited = int(np.count_nonzero((pooled.lower > -NO_LIMIT) | (pooled.upper < NO_LIMIT)))
     return Agreed(scaling, [*names[sparse]], [*names[constant]], [*names[flattened]], limited)
+
+
+def _pool(
+    modality: str, summaries: list[AssaySummary], parts: list[int], features: Features
+) -> _Pooled:
+    panel = Panel.union((summary.markers for summary in summaries), features.ppm)
+    markers = list(panel.names)
+    lower = np.full(len(markers), -NO_LIMIT, np.float32)
+    upper = np.full(len(markers), NO_LIMIT, np.float32)
+    flagged = np.zeros(len(markers))
+    sketches = []
+    measured = 0
+    for summary in summaries:
+        rows, factors = panel.locate(summary.markers, features.ppm)
+        lower[rows] = np.maximum(lower[rows], _in_common_units(summary.lower, factors))
+        upper[rows] = np.minimum(upper[rows], _in_common_units(summary.upper, factors))
+        flagged[rows] += summary.flagged * len(parts) / len(summary.sketches)
+        for sketch in (summary.sketches[part] for part in parts):
+            converted = Sketch(means=sketch.means / factors[:, None], sizes=sketch.sizes)
+            sketches.append((rows, converted))
+            measured += sketch.sizes.sum(axis=1).max(initial=0)
+    lower, upper = apply_stated_limits(markers, lower, upper, features.limits.get(modality, {}))
+    points = Points.pool(sketches, len(markers))
+    limited = Points(points.values.clip(lower[:, None], upper[:, None]), points.weights)
+    return _Pooled(markers, limited, lower, upper, flagged, measured)
+
+
+def _in_common_units(limits: Array, factors: Array) -> Array:
+    return limits / np.where(np.abs(limits) < NO_LIMIT, factors, 1)
+
+
+def _limiting(pooled: _Pooled, kept: Array) -> Limiting:
+    return Limiting(
+        lower=pooled.lower[kept],
+        upper=pooled.upper[kept],
+        below=np.where(pooled.lower > -NO_LIMIT, pooled.lower, pooled.points.lowest)[kept],
+        above=np.where(pooled.upper < NO_LIMIT, pooled.upper, pooled.points.highest)[kept],
+    )
+
+
+def _is_flattened(pooled: _Pooled) -> Array:
+    raw = pooled.points
+    at_limit = (raw.values <= pooled.lower[:, None]) | (raw.values >= pooled.upper[:, None])
+    return raw.mean(at_limit) - pooled.flagged / raw.total.clip(1) > _FLATTENED_SHARE
 
 
 def covariate_scaling(names: list[str]) -> Scaling:
@@ -103,31 +129,30 @@ def covariate_scaling(names: list[str]) -> Scaling:
     ones = np.ones(len(markers))
     return Scaling(
         markers=markers,
-        lower=-NO_LIMIT * ones,
-        upper=NO_LIMIT * ones,
-        below=centre,
-        above=centre,
-        curve=Transform.IDENTITY * ones,
-        unit=ones,
-        centre=centre,
-        scale=scale,
+        steps=[
+            Limiting(lower=-NO_LIMIT * ones, upper=NO_LIMIT * ones, below=centre, above=centre),
+            Transforming(transform=Transform.IDENTITY * ones, unit=ones),
+            Standardising(centre=centre, scale=scale),
+        ],
         quartiles=np.column_stack([centre - scale, centre + scale]),
         knots=np.zeros((len(markers), 1)),
         bin_means=np.zeros((len(markers), 0)),
     )
 
 
-def _curves(modality: str, raw: Points) -> tuple[Array, Array]:
-    """Logarithms for concentrations and logits for methylation, where the values allow."""
-    curve, unit = np.full(len(raw.values), Transform.IDENTITY), np.ones(len(raw.values), np.float32)
-    if modality in _CONCENTRATIONS:
+def _transforming(kind: Kind, raw: Points) -> Transforming:
+    """The kind's transform, for each marker whose values allow it."""
+    transform = np.full(len(raw.values), Transform.IDENTITY)
+    unit = np.ones(len(raw.values), np.float32)
+    if kind.transform is Transform.LOG:
         zeros = raw.mean(raw.values <= 0)
         low_end = raw.quantiles((zeros + (1 - zeros) * _LOG_UNIT_SHARE)[:, None])[:, 0]
         logs = (raw.lowest >= 0) & (low_end > 0)
-        curve[logs], unit[logs] = Transform.LOG, low_end[logs]
-    elif modality == "methylation":
-        curve[(raw.lowest >= 0) & (raw.highest <= 1)] = Transform.LOGIT
-    return curve, unit
+        transform[logs] = Transform.LOG
+        unit[logs] = low_end[logs]
+    elif kind.transform is Transform.LOGIT:
+        transform[(raw.lowest >= 0) & (raw.highest <= 1)] = Transform.LOGIT
+    return Transforming(transform=transform, unit=unit)
 
 
 def _bin_count(markers: int, features: Features) -> int:
@@ -138,7 +163,7 @@ def _bin_count(markers: int, features: Features) -> int:
 
 def _bins(scores: Points, bins: int) -> tuple[Array, Array]:
     """Equal shares of the values above the floor, where a detection limit ties many."""
-    floor = scores.mean(scores.values <= scores.lowest[:, None] + 1e-6)[:, None]
+    floor = scores.mean(scores.values <= scores.lowest[:, None] + _TIE)[:, None]
     knots = scores.quantiles(floor + (1 - floor) * np.linspace(0, 1, bins + 1))
     knots[:, 0] = scores.lowest
     codes = piecewise_linear(scores.values.T, knots)

@@ -5,7 +5,9 @@ from scipy.special import chdtrc
 
 from oncofusion.models import declaration_of
 from oncofusion.preprocessing.class_sums import ModalitySums
-from oncofusion.preprocessing.recipe import ModalityRecipe, QualityRule, Scaling
+from oncofusion.preprocessing.recipe import ModalityRecipe, QualityRule
+from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.steps import Standardising
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 from oncofusion_server.findings import FindingKind, Findings
@@ -46,7 +48,7 @@ def balance_and_select(
     if len(scaling.markers) > plan.features.max_selected:
         merit = _moderated_difference(sums)
         blind = ~merit.any(axis=1)  # every cell of a class was too small to be summed
-        merit[blind] = scaling.scale
+        merit[blind] = scaling.step(Standardising).scale
         findings.add(
             FindingKind.SELECTED_BY_SPREAD if blind.any() else FindingKind.SELECTED_MARKERS, name
         )

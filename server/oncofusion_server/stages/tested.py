@@ -5,9 +5,9 @@ from itertools import compress
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.preprocessing.measurements import COVARIATES
+from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.names import Panel
-from oncofusion.preprocessing.recipe import Scaling
+from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.protocol.exchanges.class_sums import DraftRecipe
 from oncofusion.protocol.exchanges.describe import AssaySummary, NoisedAssay
 from oncofusion.record import Array

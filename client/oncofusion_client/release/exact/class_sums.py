@@ -20,7 +20,7 @@ def class_sums(
     sums = ClassSums(plan, draft.scalings)
     counted = patients.first_sample & patients.reported
     for name, scaling in draft.scalings.items():
-        scores = scaling.standardise(measurements.assays.get(name), len(measurements))
+        scores = scaling.standardise(measurements, name)
         observed, modality = ~np.isnan(scores), sums.modalities[name]
         present = observed.any(axis=1)
         factors = precision(draft.quality.get(name, []), measurements.assays.get(name), len(scores))

@@ -6,7 +6,8 @@ from oncofusion.disclosure.groups import withheld
 from oncofusion.disclosure.partition import named_levels
 from oncofusion.disclosure.sketches import sketch
 from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay
-from oncofusion.preprocessing.recipe import NO_LIMIT, apply_stated_limits
+from oncofusion.preprocessing.scaling import apply_stated_limits
+from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.protocol.exchanges.describe import AssaySummary, CohortCounts, Description, Sketch
 from oncofusion.record import Array
 from oncofusion.study.folds import cv_fold_count

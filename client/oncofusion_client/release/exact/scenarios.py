@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from oncofusion.modalities import METHYLATION
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
 from oncofusion.stats.estimates import Effect
@@ -30,7 +31,7 @@ def scenarios(study: LocalStudy, model: str, patients: PatientGroups) -> dict[Sc
     if plan.evaluation.robustness:
         for name, values in _degraded(study, model, patients, rng):
             found[name] = mean_effect(values, patients.cancer, patients.index)
-    if plan.evaluation.dilution and "methylation" in study.measurements.assays:
+    if plan.evaluation.dilution and METHYLATION.name in study.measurements.assays:
         found |= _diluted(study, model, patients, study.spec.random("dilution", study.site))
     return found
 
@@ -123,7 +124,7 @@ def _diluted(
     study: LocalStudy, model: str, patients: PatientGroups, rng: np.random.Generator
 ) -> dict[Scenario, Effect]:
     measurements, coverage = study.measurements, study.spec.plan.evaluation.dilution_coverage
-    usable = measurements.assays["methylation"].present
+    usable = measurements.assays[METHYLATION.name].present
     rows, partners = backgrounds_for(patients.cancer, patients.cv_fold, usable, rng)
     if (
         min(patients.count(rows[patients.cancer[rows] == label]) for label in (0, 1))

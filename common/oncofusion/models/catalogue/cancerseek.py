@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
+from oncofusion.modalities import MUTATION
 from oncofusion.models.catalogue.random_forest import RandomForest
 from oncofusion.models.combinations import Bundle
 from oncofusion.models.declaration import Released
@@ -37,7 +38,7 @@ class CancerSeek(SumFitted):
                 f"cancerseek finds none of its markers, {some(panel)}. Set methods.panel."
             )
         kinds = [name for name, part in recipe.modalities.items() for _ in part.scaling.markers]
-        self._is_protein = np.array(kinds)[self._places] != "mutation"
+        self._is_protein = np.array(kinds)[self._places] != MUTATION.name
 
     def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
         counts = yield from steps.histograms(

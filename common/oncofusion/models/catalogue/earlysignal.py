@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from oncofusion.modalities import METHYLATION
 from oncofusion.models.catalogue.xgboost import XgBoost
 from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.preprocessing.steps import Standardising
 from oncofusion.study.plan import Plan
 
 _MAX_MISSING, _PROBES = 0.2, 5000
@@ -19,9 +21,9 @@ class EarlySignal(XgBoost):
         super().__init__(plan, recipe)
         spreads = np.hstack(
             [
-                part.scaling.scale
+                part.scaling.step(Standardising).scale
                 * (part.missing <= _MAX_MISSING)
-                * (name == "methylation" or "methylation" not in recipe.modalities)
+                * (name == METHYLATION.name or METHYLATION.name not in recipe.modalities)
                 for name, part in recipe.modalities.items()
             ]
         )

@@ -21,7 +21,8 @@ from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense, Layers
 from oncofusion.models.network import EXCLUDED, Network, Outputs
 from oncofusion.models.neural.batches import Batch
-from oncofusion.preprocessing.recipe import Inputs, Recipe, piecewise_linear
+from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.preprocessing.scaling import piecewise_linear
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 

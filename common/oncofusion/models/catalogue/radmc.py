@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtri
 
+from oncofusion.modalities import COVARIATES
 from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import steps
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
 from oncofusion.models.sums.selectors import backward_aic, lasso, least_redundant
-from oncofusion.preprocessing.measurements import COVARIATES
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan

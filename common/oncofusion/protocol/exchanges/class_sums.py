@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from oncofusion.preprocessing.recipe import QualityRule, Scaling
+from oncofusion.preprocessing.recipe import QualityRule
+from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.protocol.exchange import Exchange, Request, Sums, at_training_sites
 from oncofusion.record import Record
 from oncofusion.study.plan import RegimeName

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import binary_propagation, label, uniform_filter1d
 
-from oncofusion.preprocessing.recipe import NO_LIMIT
+from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.privacy.tables import VALUE_CELLS, VALUE_EDGES
 from oncofusion.protocol.exchanges.describe import AssaySummary, Sketch
 from oncofusion.record import Array
