@@ -12,7 +12,10 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.settings import read_settings
 from oncofusion.storage.files import output_folder
 from oncofusion.study.plan import Plan
-from oncofusion_client.use.sources import scratch_folder, write_frames
+from oncofusion_client.data.frames import Frames
+from oncofusion_client.data.opening import SiteData
+from oncofusion_client.local.predictions import COLUMNS, PredictionRow
+from oncofusion_client.use.sources import scratch_folder
 from oncofusion_client.use.trained import TrainedModel
 from oncofusion_server.outcome import Outcome
 from oncofusion_server.results import Results
@@ -20,6 +23,7 @@ from oncofusion_sim import simulate as engine
 from oncofusion_sim.synthetic import write_consortium
 
 Folder = str | os.PathLike[str]
+Sites = Folder | Mapping[str, Folder | Mapping[str, pd.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -66,42 +70,33 @@ class Simulation:
             self.outcome.save(staging)
 
 
-def simulate(
-    sites: Folder | Mapping[str, Folder | Mapping[str, pd.DataFrame]] | None = None, **plan: Any
-) -> Simulation:
+def simulate(sites: Sites | None = None, **plan: Any) -> Simulation:
     """Run a whole study here. Keywords are a plan's keys, and with no sites the data are synthetic.
 
     `sites` is a folder of site folders, or maps each site's name to its folder or to its tables by
     name: `samples`, `quality` and each modality.
     """
     settings = read_settings(None, Plan, plan)
+    predictions: list[PredictionRow] = []
+
+    def keep(site: str, rows: list[PredictionRow]) -> None:
+        predictions.extend([*row, site] for row in rows)
+
     with scratch_folder() as scratch:
         if sites is None:
-            write_consortium(sites := scratch / "data", settings.seed)
-        folders = (
-            _folders(sites, scratch)
-            if isinstance(sites, Mapping)
-            else engine.site_folders(Path(sites))
-        )
-        outcome = engine.simulate(folders, settings, scratch)
-        parts = [
-            pd.read_csv(
-                path, converters=dict.fromkeys(("sample_id", "origin_1", "origin_2"), str)
-            ).assign(site=path.parent.name)
-            for path in sorted(scratch.glob("sites/*/predictions.csv"))
-        ]
-    return Simulation(outcome, pd.concat(parts, ignore_index=True) if parts else pd.DataFrame())
+            sites = scratch / "data"
+            write_consortium(sites, settings.seed)
+        outcome = engine.simulate(_site_data(sites), settings, scratch, keep=keep)
+    return Simulation(outcome, pd.DataFrame(predictions, columns=[*COLUMNS, "site"]))
 
 
-def _folders(
-    sites: Mapping[str, Folder | Mapping[str, pd.DataFrame]], scratch: Path
-) -> dict[str, Path]:
-    folders = {}
-    for name, site in sorted(sites.items()):
+def _site_data(sites: Sites) -> Mapping[str, SiteData]:
+    if not isinstance(sites, Mapping):
+        return engine.site_folders(Path(sites))
+    for name in sites:
         if Path(name).name != name or not name.strip("."):
             raise OncoFusionError(f"{name!r} cannot name a site.")
-        folders[name] = scratch / "data" / name if isinstance(site, Mapping) else Path(site)
-        if isinstance(site, Mapping):
-            folders[name].mkdir(parents=True)
-            write_frames(site, folders[name])
-    return folders
+    return {
+        name: Frames(dict(site), name) if isinstance(site, Mapping) else Path(site)
+        for name, site in sorted(sites.items())
+    }

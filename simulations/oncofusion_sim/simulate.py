@@ -1,6 +1,6 @@
 """A whole study on one machine, through the same two apps that hospitals and coordinators run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from oncofusion.study.folds import make_folds
 from oncofusion.study.plan import Plan
 from oncofusion.study.provenance import GivenModel
 from oncofusion.study.spec import MAX_SITES, StudySpec
+from oncofusion_client.data.opening import SiteData
+from oncofusion_client.local.predictions import PredictionRow, write_predictions
 from oncofusion_server.app import server_app
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.outcome import Outcome
@@ -41,17 +43,22 @@ def site_folders(folder: Path) -> dict[str, Path]:
 
 
 def simulate(
-    sites: Mapping[str, Path],
+    sites: Mapping[str, SiteData],
     plan: Plan,
     out: Path,
     watch: Watcher = lambda stage, done=0, rounds=0: None,
     tap: Callable[[str, Carrier], Carrier] = lambda site, courier: courier,
     given: ReleasedModel | None = None,
+    keep: Callable[[str, list[PredictionRow]], None] | None = None,
 ) -> Outcome:
-    """Each site's private files go to `out/sites`. `tap` can observe a site's wire."""
+    """Each site's private files go to `out/sites`. `tap` can observe a site's wire.
+
+    `keep` takes each site's predictions, in place of a file.
+    """
     make_folds(plan, sites)  # a plan that does not fit the sites fails before any file is read
     nodes = {site: node for node, site in enumerate(sites, start=2)}
-    synthetic = any((folder / SYNTHETIC_MARK).exists() for folder in sites.values())
+    folders = [data for data in sites.values() if isinstance(data, Path)]
+    synthetic = any((folder / SYNTHETIC_MARK).exists() for folder in folders)
     outcomes = []
     with hosted_sites(sites, out / "sites") as hosted:
         keys = {site: hosted[site].public_key for site in sites}
@@ -62,6 +69,12 @@ def simulate(
 
         grid = InProcessGrid({nodes[site]: tap(site, hosted[site].courier) for site in sites})
         server_app(conduct)(grid, empty_context())
+        for site in sites:
+            rows = hosted[site].predictions().result()
+            if rows and keep:
+                keep(site, rows)
+            elif rows:
+                write_predictions(out / "sites" / site, rows)
     [outcome] = outcomes
     if (model := outcome.model) and model.trained_on:
         # Simulated sites' keys are thrown away, and would only keep a run from repeating.
@@ -75,7 +88,7 @@ def simulate(
     return outcome
 
 
-def _given(model: ReleasedModel | None, sites: Mapping[str, Path]) -> GivenModel | None:
+def _given(model: ReleasedModel | None, sites: Collection[str]) -> GivenModel | None:
     """A folder's name counts only if the model has no marks to recognise its data by."""
     if model is None:
         return None

@@ -1,5 +1,6 @@
 """A simulated site: it approves every study, and keeps nothing for a restart."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from oncofusion.security.identity import Identity
 from oncofusion.storage.records import CheckpointStore
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.local.predictions import PredictionRow
 from oncofusion_client.release.ledger import Ledger
 
 
@@ -18,7 +20,10 @@ class SimulatedSite:
 
     def __init__(self, name: str, cohort: Cohort, private: Path) -> None:
         private.mkdir(parents=True)
-        self.name, self._cohort, self._private = name, cohort, private
+        self.name = name
+        self.predictions: list[PredictionRow] = []
+        self._cohort = cohort
+        self._private = private
         self.identity = Identity()
         self.audit = AuditLog(private / "audit.jsonl", durable=False)
         self.ledger = Ledger(private / "ledger.sqlite", durable=False)
@@ -47,6 +52,9 @@ class SimulatedSite:
 
     def checkpoints(self, study: str) -> CheckpointStore:
         return CheckpointStore()
+
+    def keep_predictions(self, study: str, rows: Iterable[PredictionRow]) -> None:
+        self.predictions = list(rows)
 
     def output_folder(self, study: str) -> Path:
         return self._private

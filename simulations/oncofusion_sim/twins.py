@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -18,6 +17,7 @@ from oncofusion.study.folds import FINAL
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.data.opening import SiteData
 from oncofusion_client.local.cores import core_count, core_pool, use_one_core
 from oncofusion_client.local.local_study import LocalStudy, study_without_a_gate
 from oncofusion_server.results import Results, Twins
@@ -26,7 +26,9 @@ from oncofusion_sim.forking import worker_context
 from oncofusion_sim.workers import without_main_script
 
 
-def with_twins(results: Results, sites: Mapping[str, Path], recipes: dict[str, Recipe]) -> Results:
+def with_twins(
+    results: Results, sites: Mapping[str, SiteData], recipes: dict[str, Recipe]
+) -> Results:
     plan, context = results.plan, worker_context()
     with (
         without_main_script(),
@@ -47,7 +49,7 @@ def with_twins(results: Results, sites: Mapping[str, Path], recipes: dict[str, R
 
 
 def _twins(
-    plan: Plan, sites: dict[str, Path], recipes: dict[str, Recipe], name: ModelName
+    plan: Plan, sites: dict[str, SiteData], recipes: dict[str, Recipe], name: ModelName
 ) -> Twins:
     spec, studies = StudySpec(id="twins", plan=plan, sites=dict.fromkeys(sites, "")), {}
     for site in spec.folds[FINAL].training_sites:

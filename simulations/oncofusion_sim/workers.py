@@ -9,8 +9,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -21,24 +21,29 @@ from flwr.clientapp import ClientApp
 
 from oncofusion_client.app import client_app
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.data.opening import SiteData
 from oncofusion_client.local.cores import core_count, core_pool
+from oncofusion_client.local.predictions import PredictionRow
 from oncofusion_client.release.gate import Gate
 from oncofusion_sim.forking import worker_context
 from oncofusion_sim.grid import Carrier, deliver
 from oncofusion_sim.site import SimulatedSite
 
 _WORKERS_PER_CORE = 3  # the system then evens out sites of unequal size
-_apps: dict[str, ClientApp] = {}  # in a worker, the sites that it hosts
+# In a worker, the sites that it hosts.
+_sites: dict[str, SimulatedSite] = {}
+_apps: dict[str, ClientApp] = {}
 
 
 @dataclass(frozen=True)
 class Hosted:
     public_key: str
     courier: Carrier
+    predictions: Callable[[], Future[list[PredictionRow]]]
 
 
 @contextmanager
-def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str, Hosted]]:
+def hosted_sites(sites: Mapping[str, SiteData], private: Path) -> Iterator[dict[str, Hosted]]:
     context = worker_context()
     count = min(len(sites), _WORKERS_PER_CORE * core_count())
     with ExitStack() as stack:
@@ -51,11 +56,15 @@ def hosted_sites(sites: Mapping[str, Path], private: Path) -> Iterator[dict[str,
         threads = max(1, core_count() // count)
         stack.enter_context(without_main_script())
         loading = [
-            hosts[site].submit(_load, site, folder.absolute(), private.absolute() / site, threads)
-            for site, folder in sites.items()
+            hosts[site].submit(_load, site, _absolute(data), private.absolute() / site, threads)
+            for site, data in sites.items()
         ]
         yield {
-            site: Hosted(loaded.result(), partial(host.submit, partial(_deliver, site)))
+            site: Hosted(
+                loaded.result(),
+                partial(host.submit, partial(_deliver, site)),
+                partial(host.submit, _predictions, site),
+            )
             for (site, host), loaded in zip(hosts.items(), loading, strict=True)
         }
 
@@ -94,12 +103,22 @@ def _follow_parent() -> None:
     threading.Thread(target=wait_for_parent, daemon=True).start()
 
 
-def _load(site: str, data: Path, private: Path, threads: int) -> str:
+def _load(site: str, data: SiteData, private: Path, threads: int) -> str:
     simulated = SimulatedSite(site, read_study_cohort(data), private)
     gate = Gate(simulated, core_pool(threads))
+    _sites[site] = simulated
     _apps[site] = client_app(lambda _: gate)
     return simulated.identity.public
 
 
 def _deliver(site: str, content: bytes) -> bytes:
     return deliver(_apps[site], content)
+
+
+def _predictions(site: str) -> list[PredictionRow]:
+    return _sites[site].predictions
+
+
+def _absolute(data: SiteData) -> SiteData:
+    """A worker may have begun in another folder."""
+    return data.absolute() if isinstance(data, Path) else data

@@ -38,7 +38,10 @@ SPEC = StudySpec(id="s", plan=PLAN, sites={"a": ""})
 
 def regime_at(cohort):
     return regimes.PrivateRegime(
-        SPEC, SimpleNamespace(name="a", cohort=lambda: cohort), None, CORES
+        SPEC,
+        SimpleNamespace(name="a", cohort=lambda: cohort, keep_predictions=lambda *_: None),
+        None,
+        CORES,
     )
 
 
@@ -66,7 +69,6 @@ def every_reply(cohort, released):
     )
     held = {name: Predictor(weights=weights[name], calibration=line) for name in list(weights)[:2]}
     site = regime_at(cohort)
-    site._keep_predictions = lambda: None
     for request in (
         Describe(mask_keys={}),
         Prepare(recipes=dict.fromkeys(SPEC.folds, recipe)),

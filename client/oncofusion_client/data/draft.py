@@ -11,6 +11,7 @@ import tomli_w
 from oncofusion.errors import OncoFusionError
 from oncofusion.modalities import END_MOTIF, KINDS, METHYLATION, MUTATION
 from oncofusion_client.data.layout import Source
+from oncofusion_client.data.opening import open_file
 from oncofusion_client.data.reading_log import GiveUpError, ReadingLog
 from oncofusion_client.data.rows import WORKBOOKS, sheet_names
 from oncofusion_client.data.table import MISSING_WORDS, Table, tidy
@@ -57,7 +58,7 @@ def draft_layout(folder: Path) -> str:
                 with suppress(OncoFusionError, GiveUpError):
                     place = {"file": path.name} | ({"sheet": sheet} if sheet else {})
                     described, measured = _examine(
-                        Table(path, Source.model_validate(place), ReadingLog())
+                        Table(open_file(path, sheet), Source.model_validate(place), ReadingLog())
                     )
                     samples += [place | described] if described else []
                     text = (sheet or path.name.partition(".")[0]).lower()

@@ -17,6 +17,7 @@ from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.formats.block import Block, Reading, join
 from oncofusion_client.data.layout import AssaySource, Layout, read_layout
+from oncofusion_client.data.opening import SiteData
 from oncofusion_client.data.percent import with_evident_scale, with_stated_scale
 from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
@@ -34,7 +35,7 @@ _READERS = {
 
 
 def read_study_cohort(
-    folder: Path, excluded: Set[str] = frozenset(), report: ReadingLog | None = None
+    folder: SiteData, excluded: Set[str] = frozenset(), report: ReadingLog | None = None
 ) -> Cohort:
     """The labelled samples that have a value. An excluded id takes its whole patient out."""
     cohort = read_cohort(folder, report=report)
@@ -64,7 +65,7 @@ def read_study_cohort(
 
 
 def read_cohort(
-    folder: Path,
+    folder: SiteData,
     labelled: bool = True,
     modalities: Collection[str] | None = None,
     report: ReadingLog | None = None,
@@ -74,8 +75,11 @@ def read_cohort(
 
     Samples that are not `labelled` are for scoring, so the model says whether they are in percent.
     """
-    own, layout = report or ReadingLog(), layout or read_layout(folder)
+    own = report or ReadingLog()
+    layout = layout or (read_layout(folder) if isinstance(folder, Path) else folder.layout())
     if labelled and not layout.samples:
+        if not isinstance(folder, Path):
+            raise OncoFusionError(f"{folder}: no table is named samples.")
         raise OncoFusionError(
             f"{folder}: samples.csv is missing. For another layout, run `oncofusion site draft`."
         )
@@ -85,8 +89,9 @@ def read_cohort(
         if modalities is None or name in modalities
     }
     if not wanted:
-        names = some(f"{name}.csv" for name in modalities or ["protein"])
-        raise OncoFusionError(f"{folder}: no file of measurements, such as {names}.")
+        kind, ending = ("file", ".csv") if isinstance(folder, Path) else ("table", "")
+        names = some(name + ending for name in modalities or ["protein"])
+        raise OncoFusionError(f"{folder}: no {kind} of measurements, such as {names}.")
     samples = read_samples(folder, layout.samples, labelled, own)
     if own.problems:  # ids may be unread, and every row of the other files would then be unmatched
         samples.roster.is_open = True

@@ -1,4 +1,4 @@
-"""Any kind of table file as numbered rows of text."""
+"""A text file or a workbook as numbered rows of text."""
 
 import csv
 import gzip
@@ -6,7 +6,7 @@ import io
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -22,7 +22,8 @@ MAX_BYTES = 16 * 2**30
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
 MAX_LINE_BYTES = 2**26
 LARGE_BYTES = 2**25  # a larger text file is streamed, and must be UTF-8
-HEAD_ROWS = 40
+MAX_CELLS = 2 * 10**9
+HEAD_ROWS = 40  # within which the header lies
 Row = tuple[int, list[str]]
 
 
@@ -39,10 +40,13 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
 
 class Rows:
     def __init__(self, path: Path, sheet: str | None) -> None:
-        self.path, self._sheet = path, sheet
+        self.path = path
+        self._sheet = sheet
         self.name = f"{path}, sheet {sheet!r}" if sheet else str(path)
-        self.delimiter, self.is_large, self._text = "", False, ""
-        if path.suffix.lower() in (*WORKBOOKS, ".parquet"):
+        self.delimiter = ""
+        self.is_large = False
+        self._text = ""
+        if path.suffix.lower() in WORKBOOKS:
             return
         with open_bytes(path) as file:
             content = file.read(LARGE_BYTES + 1)
@@ -56,12 +60,12 @@ class Rows:
         head = list(islice(self._lines(), 3 if self.is_large else HEAD_ROWS))
         self.delimiter = max("\t;,|", key=lambda delimiter: _fit(head, delimiter))
 
+    def place(self, line: int) -> str:
+        return f"line {line}"
+
     def __iter__(self) -> Iterator[Row]:
         if not self.delimiter:
-            cells = (
-                _parquet(self.path) if self.path.suffix.lower() == ".parquet" else self._workbook()
-            )
-            yield from enumerate(([*map(_as_text, row)] for row in cells), start=1)
+            yield from enumerate(([*map(as_text, row)] for row in self._workbook()), start=1)
             return
         reader = csv.reader(
             self._lines(), delimiter=self.delimiter, strict=True, skipinitialspace=True
@@ -126,27 +130,10 @@ def _open_workbook(path: Path) -> Iterator[CalamineWorkbook]:
         raise OncoFusionError(f"{path}: not a workbook that can be read ({error}).") from None
 
 
-def _parquet(path: Path) -> Iterator[Sequence[object]]:
-    import pyarrow.parquet
-
-    try:
-        with open_bytes(path) as content, pyarrow.parquet.ParquetFile(content) as file:
-            names = file.schema_arrow.names
-            yield ["" if name == "__index_level_0__" else name for name in names]
-            for batch in file.iter_batches(1 + 2**20 // len(names)):
-                yield from zip(*(column.to_pylist() for column in batch), strict=True)
-    except pyarrow.ArrowException as error:
-        raise OncoFusionError(f"{path}: not a Parquet file that can be read ({error}).") from None
-
-
-def _as_text(cell: object) -> str:
-    return (
-        ""
-        if cell is None
-        else str(cell).removesuffix(".0")
-        if isinstance(cell, float)
-        else str(cell)
-    )
+def as_text(cell: object) -> str:
+    if cell is None:
+        return ""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
 def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:

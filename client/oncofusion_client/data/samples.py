@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion_client.data.layout import Extract, SampleSource, extract, files_of
+from oncofusion_client.data.layout import Extract, SampleSource, extract
 from oncofusion_client.data.numbers import NumberReader
+from oncofusion_client.data.opening import SiteData, name_of, table_openers
 from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.roster import Matcher, Roster
 from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, tidy, word_key
@@ -36,22 +36,19 @@ class Samples:
 
 
 def read_samples(
-    folder: Path, sources: list[SampleSource], labelled: bool, report: ReadingLog
+    data: SiteData, sources: list[SampleSource], labelled: bool, report: ReadingLog
 ) -> Samples:
     """The first source lists the samples, and the others add to what is known of them."""
     samples = Samples(Roster([], is_open=True))
     for source in sources:
-        for path in files_of(folder, source.file):
+        for open_rows in table_openers(data, source):
             with report.carrying_on():
-                _read_table(
-                    Table(path, source, report, samples.roster.__contains__),
-                    source,
-                    samples,
-                    labelled,
-                )
+                table = Table(open_rows(), source, report, samples.roster.__contains__)
+                _read_table(table, source, samples, labelled)
         samples.roster.is_open = False
     if sources and not report.problems:
-        name, labels = folder / sources[0].file, samples.fields.get("cancer")
+        name = name_of(data, sources[0].file)
+        labels = samples.fields.get("cancer")
         if not samples.roster.ids:
             raise OncoFusionError(f"{name}: no rows below the header.")
         if labelled and labels is None:
@@ -82,7 +79,7 @@ def _read_table(table: Table, source: SampleSource, samples: Samples, labelled: 
     parsed: dict[tuple[str, str], Value] = {}
     labels = Counter[tuple[Value, str]]()
     for sample, cells in _by_sample(table):
-        if (row := matcher.row(sample, f"line {table.line}")) is None:
+        if (row := matcher.row(sample, table.place)) is None:
             continue
         for name, (index, pattern) in columns.items():
             text = extract(pattern, tidy(cells[index])) or ""

@@ -1,12 +1,12 @@
 """Slips that leave every cell readable, and the cohort wrong."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.opening import SiteData
 from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.samples import Samples
 
@@ -15,7 +15,7 @@ _PLACEHOLDERS = (-99, -999, -9999)
 _MAX_CHECKED_MARKERS = 2000
 
 
-def require_sense(folder: Path, cohort: Cohort, samples: Samples, report: ReadingLog) -> None:
+def require_sense(folder: SiteData, cohort: Cohort, samples: Samples, report: ReadingLog) -> None:
     problems, labels, stages = [], samples.fields.get("cancer", {}), samples.fields.get("stage", {})
     staged = Counter(labels.get(row) for row, stage in stages.items() if stage in _STAGES)
     if staged[0] >= 5 and not staged[1]:

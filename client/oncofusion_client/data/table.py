@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from pathlib import Path
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.preprocessing.names import is_unit
 from oncofusion_client.data.layout import ROW_NUMBER, Source
+from oncofusion_client.data.opening import AnyRows
 from oncofusion_client.data.reading_log import ReadingLog
-from oncofusion_client.data.rows import HEAD_ROWS, Row, Rows
+from oncofusion_client.data.rows import HEAD_ROWS, Row
 
 MISSING_WORDS = frozenset(
     {
@@ -54,15 +54,19 @@ def word_key(text: str) -> str:
 class Table:
     def __init__(
         self,
-        path: Path,
+        rows: AnyRows,
         source: Source,
         report: ReadingLog,
         is_sample: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        self.source, self.report, self._is_sample = source, report, is_sample
-        self.rows = Rows(path, source.sheet)
-        self.name, self._remaining = self.rows.name, iter(self.rows)
-        self.line, self._first_cells_are_ids = 0, True
+        self.rows = rows
+        self.name = rows.name
+        self.source = source
+        self.report = report
+        self.line = 0
+        self._is_sample = is_sample
+        self._remaining = iter(rows)
+        self._first_cells_are_ids = True
         self.is_only_a_header = False
         self.columns = source.header or self._find_header()
         self.header_line = self.line
@@ -70,8 +74,12 @@ class Table:
             raise self.fault(f"more than the limit of {MAX_COLUMNS:,} columns.")
         self.transposed = self._is_transposed()
 
+    @property
+    def place(self) -> str:
+        return self.rows.place(self.line)
+
     def fault(self, cause: str, column: str | None = None) -> OncoFusionError:
-        place = f"line {self.line}" + (f", column {column!r}" if column else "")
+        place = self.place + (f", column {column!r}" if column else "")
         return OncoFusionError(f"{self.name}, {place}: {cause}")
 
     def problem(self, cause: str, column: str | None = None) -> None:
@@ -116,7 +124,7 @@ class Table:
             self.line = line
             if not any(cell.strip() for cell in cells):
                 after_gap = True
-            elif self._is_footnote(cells, after_gap or bool(footnotes)):
+            elif self.is_footnote(cells, after_gap or bool(footnotes)):
                 footnotes.append(self.line)
             elif len(cells) < width or any(cell.strip() for cell in cells[width:]):
                 self.problem(f"{len(cells)} cells, but the header names {width} columns.")
@@ -144,7 +152,7 @@ class Table:
             else:
                 self.problem(f"{text!r} does not match id_pattern." if text else "the id is empty.")
 
-    def _is_footnote(self, cells: list[str], set_apart: bool) -> bool:
+    def is_footnote(self, cells: list[str], set_apart: bool) -> bool:
         first = tidy(cells[0])
         alone = len(self.columns) > 1 and not any(cell.strip() for cell in cells[1:])
         if not (alone or len(cells) < len(self.columns)) or self._names_a_sample(first):

@@ -1,5 +1,6 @@
 """A deployed site, as its gate sees it: nothing runs that the operator has not approved."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from oncofusion_client.home.allowance import overdraft, reserve
 from oncofusion_client.home.home import Decision, SeenNames, SiteHome
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.local.cores import chosen_device
+from oncofusion_client.local.predictions import PredictionRow, write_predictions
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
 _MAX_WAITING = 50
@@ -112,6 +114,9 @@ class Hospital:
 
     def checkpoints(self, study: str) -> CheckpointStore:
         return CheckpointStore(self._home.study_folder(study), study)
+
+    def keep_predictions(self, study: str, rows: Iterable[PredictionRow]) -> None:
+        write_predictions(self.output_folder(study), rows)
 
     def output_folder(self, study: str) -> Path:
         return self._home.study_folder(study)

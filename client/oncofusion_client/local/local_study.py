@@ -1,8 +1,7 @@
 """One study's models at one site. What it returns is exact, and stays behind the gate."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -27,7 +26,6 @@ from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.protocol.exchanges.train import Train
 from oncofusion.protocol.refusal import Reason
 from oncofusion.record import Array, ShapeError
-from oncofusion.storage.files import write_table
 from oncofusion.study.folds import Fold
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.spec import StudySpec
@@ -35,7 +33,10 @@ from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
 from oncofusion_client.local.inclusion import admit
 from oncofusion_client.local.patients import PatientGroups, PatientSplit
-from oncofusion_client.local.predictions import COLUMNS, prediction_rows
+from oncofusion_client.local.predictions import (
+    PredictionRow,
+    prediction_rows,
+)
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
 T = TypeVar("T")
@@ -157,13 +158,9 @@ class LocalStudy:
         rows = self._patients.held_out(fold)
         return self._inputs[fold.name][rows], self._patients.cancer[rows]
 
-    def write_predictions(self, path: Path) -> None:
-        rows = (
-            row
-            for model, predictions in self.predictions.items()
-            for row in prediction_rows(self.cohort, model, predictions)
-        )
-        write_table(path, COLUMNS, rows)
+    def prediction_rows(self) -> Iterator[PredictionRow]:
+        for model, predictions in self.predictions.items():
+            yield from prediction_rows(self.cohort, model, predictions)
 
     def _trainings(self, folds: set[str]) -> set[str]:
         return {name for name, item in self.lineup.trainings.items() if item.fold.name in folds}

@@ -84,4 +84,4 @@ class Regime(ABC):
         return Addend(values, fold.training_sites, label, weights.data)
 
     def _keep_predictions(self) -> None:
-        self.study.write_predictions(self._site.output_folder(self._spec.id) / "predictions.csv")
+        self._site.keep_predictions(self._spec.id, self.study.prediction_rows())

@@ -1,5 +1,6 @@
 """What the gate needs from a site, whether a hospital's or a simulated one."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -9,6 +10,7 @@ from oncofusion.security.identity import Identity
 from oncofusion.storage.records import CheckpointStore
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.local.predictions import PredictionRow
 from oncofusion_client.release.ledger import Ledger
 
 
@@ -46,5 +48,8 @@ class Site(Protocol):
         """Holds off the operator's commands, so that none lands in the middle of a reply."""
 
     def checkpoints(self, study: str) -> CheckpointStore: ...
+
+    def keep_predictions(self, study: str, rows: Iterable[PredictionRow]) -> None:
+        """They stay at the site."""
 
     def output_folder(self, study: str) -> Path: ...

@@ -16,8 +16,10 @@ from oncofusion.record import Array
 from oncofusion.storage.scratch import partial_folder
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.formats.block import uncensored
+from oncofusion_client.data.frames import Frames
 from oncofusion_client.data.layout import AssaySource, Layout, SampleSource
 from oncofusion_client.data.numbers import LARGEST
+from oncofusion_client.data.opening import SiteData
 from oncofusion_client.data.samples import FIELDS
 from oncofusion_client.use.notation import in_fractions
 
@@ -33,13 +35,14 @@ def read_source(source: Source, recipe: Recipe) -> tuple[Array, Measurements]:
 
 def _read_as_written(source: Source, recipe: Recipe) -> tuple[Array, Measurements]:
     if isinstance(source, str | Path):
-        return _read_path(Path(source), recipe)
+        path = Path(source)
+        if path.is_file():
+            return _read_tables(path.parent, path.name, recipe)
+        return _read_tables(path, None, recipe)
     frames = {_MIXED: source} if isinstance(source, pd.DataFrame) else dict(source)
     if found := _plain_numbers(frames, recipe):
         return found[0], _dealt(found[1], recipe)
-    with scratch_folder() as folder:
-        write_frames(frames, folder)
-        return _read_path(folder / f"{_MIXED}.csv" if list(frames) == [_MIXED] else folder, recipe)
+    return _read_tables(Frames(frames), _MIXED if list(frames) == [_MIXED] else None, recipe)
 
 
 @contextmanager
@@ -54,33 +57,23 @@ def scratch_folder() -> Iterator[Path]:
             ) from None
 
 
-def write_frames(frames: Mapping[str, pd.DataFrame], folder: Path) -> None:
-    """Ids come from a `sample_id` column, or else the index."""
-    for name, frame in frames.items():
-        if Path(name).name != name:
-            raise OncoFusionError(f"{name!r} cannot name a table.")
-        frame.to_csv(
-            folder / f"{name}.csv", index="sample_id" not in frame, index_label="sample_id"
-        )
+def _layout_of_one(table: str, recipe: Recipe) -> Layout:
+    """A table that is named for no modality may mix markers, and describe its samples too."""
+    name = table.partition(".")[0].lower()
+    if name in recipe.modalities:
+        return Layout(modalities={name: [AssaySource(file=table)]})
+    described = [*FIELDS, "gender", "cancer type", "patient id"]
+    return Layout(
+        samples=[SampleSource(file=table)],
+        modalities={_MIXED: [AssaySource(file=table, drop=described)]},
+    )
 
 
-def _read_path(path: Path, recipe: Recipe) -> tuple[Array, Measurements]:
-    if path.is_file():
-        name = path.name.partition(".")[0].lower()
-        described = (
-            [] if name in recipe.modalities else [*FIELDS, "gender", "cancer type", "patient id"]
-        )
-        layout = Layout(
-            samples=[SampleSource(file=path.name)] if described else [],
-            modalities={
-                name if name in recipe.modalities else _MIXED: [
-                    AssaySource(file=path.name, drop=described)
-                ]
-            },
-        )
-        cohort = read_cohort(path.parent, labelled=False, layout=layout)
+def _read_tables(data: SiteData, only: str | None, recipe: Recipe) -> tuple[Array, Measurements]:
+    if only:
+        cohort = read_cohort(data, labelled=False, layout=_layout_of_one(only, recipe))
     else:
-        cohort = read_cohort(path, labelled=False, modalities=list(recipe.modalities))
+        cohort = read_cohort(data, labelled=False, modalities=list(recipe.modalities))
     order = np.argsort(cohort.file_position)
     return cohort.sample_ids[order], _dealt(cohort.measurements[order], recipe)
 

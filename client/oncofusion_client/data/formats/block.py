@@ -12,18 +12,24 @@ from oncofusion.preprocessing.measurements import Assay
 from oncofusion.preprocessing.names import Panel
 from oncofusion.record import Array
 from oncofusion_client.data.layout import AssaySource, files_of
+from oncofusion_client.data.opening import SiteData
 from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.roster import Matcher, Roster
-
-MAX_CELLS = 2 * 10**9
+from oncofusion_client.data.rows import MAX_CELLS
 
 
 @dataclass(frozen=True)
 class Reading:
-    folder: Path
+    data: SiteData
     source: AssaySource
     roster: Roster
     report: ReadingLog
+
+    @property
+    def folder(self) -> Path:
+        if not isinstance(self.data, Path):
+            raise OncoFusionError(f"The format {self.source.format} is read only from files.")
+        return self.data
 
     def matcher(self, file: str) -> Matcher:
         return Matcher(self.roster, self.source, self.report, file)

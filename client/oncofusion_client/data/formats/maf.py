@@ -16,6 +16,7 @@ from oncofusion_client.data.formats.variants import (
 )
 from oncofusion_client.data.layout import Source, files_of
 from oncofusion_client.data.numbers import NumberReader
+from oncofusion_client.data.opening import open_file
 from oncofusion_client.data.table import Table, tidy
 
 _COUNTS = ("t_alt_count", "t_ref_count", "t_depth", "n_alt_count", "n_depth", "Start_Position")
@@ -28,7 +29,7 @@ def read_mafs(reading: Reading) -> Iterator[Block]:
     samples: dict[int, Calls] = {}
     builds = {}
     for path in files_of(reading.folder, source.file):
-        table = Table(path, source, reading.report)
+        table = Table(open_file(path, source.sheet), source, reading.report)
         table.index("Chromosome" if panel else "Hugo_Symbol")
         matcher, numbers = reading.matcher(table.name), NumberReader(table)
         at = {key: table.find(key) for key in _COUNTS + _TEXTS}
@@ -36,7 +37,7 @@ def read_mafs(reading: Reading) -> Iterator[Block]:
             table.index(source.value) if source.value else table.find("t_vaf", "tumor_f", "vaf")
         )
         for sample, cells in table.identified():
-            if (row := matcher.row(sample, f"line {table.line}", table.line)) is None:
+            if (row := matcher.row(sample, table.place, table.line)) is None:
                 continue
             text = {key: "" if index is None else tidy(cells[index]) for key, index in at.items()}
             alt, ref, depth, white, white_depth, start = (
@@ -81,10 +82,9 @@ def _sequenced(reading: Reading, name: str, listed: dict[int, Calls]) -> list[in
         )
     if stated in (None, "listed"):
         return []
-    table = Table(
-        files_of(reading.folder, str(stated))[0], Source(file=str(stated)), reading.report
-    )
+    path = files_of(reading.folder, str(stated))[0]
+    table = Table(open_file(path), Source(file=str(stated)), reading.report)
     matcher = reading.matcher(table.name)
-    rows = [matcher.row(sample, f"line {table.line}") for sample, _ in table.identified()]
+    rows = [matcher.row(sample, table.place) for sample, _ in table.identified()]
     matcher.finish()
     return [row for row in rows if row is not None]

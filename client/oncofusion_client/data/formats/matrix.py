@@ -1,19 +1,46 @@
-"""Large text matrices of plain numbers, such as methylation arrays, parsed on every core."""
+"""Tables of plain numbers, read whole: typed columns as they are, and large text on every core."""
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from oncofusion.record import Array
-from oncofusion_client.data.formats.block import MAX_CELLS, require_size
+from oncofusion_client.data.formats.block import require_size
 from oncofusion_client.data.numbers import LARGEST
-from oncofusion_client.data.rows import MAX_LINE_BYTES, open_bytes
+from oncofusion_client.data.rows import MAX_CELLS, MAX_LINE_BYTES, Rows, open_bytes
 from oncofusion_client.data.table import Table, tidy
 from oncofusion_client.local.cores import core_count
 
 _BLOCK_BYTES = 2**22
+
+
+def read_typed_matrix(
+    table: Table, name_column: int | None, value_columns: list[int]
+) -> tuple[list[str], Array] | None:
+    """Each row's name, and [rows, value columns], from a DataFrame or a Parquet file.
+
+    None if any cell needs a closer look: the general reader then takes it, and names any fault.
+    """
+    rows = table.rows
+    source = table.source
+    is_special = source.where or source.header or table.header_line != 1
+    if isinstance(rows, Rows) or is_special or name_column is None:
+        return None
+    values = rows.numbers(value_columns)
+    names = [tidy(name) for name in rows.texts(name_column)]
+    if values is None or not all(names) or (np.abs(values) >= LARGEST).any():
+        return None
+    empty_rows = np.flatnonzero(np.isnan(values).all(axis=1))
+    if any(table.is_footnote([names[row]], set_apart=True) for row in empty_rows):
+        return None
+    for word in source.missing:
+        with suppress(ValueError):  # a word that is no number cannot be in these columns
+            values[values == np.float32(word)] = np.nan
+    return names, values
 
 
 def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
@@ -24,9 +51,11 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     """
     source, delimiter = table.source, table.rows.delimiter
     special = source.where or source.missing or source.decimal == "," or delimiter == ";"
-    if not table.rows.is_large or special or table.id_column() != 0:
+    is_large_text = isinstance(table.rows, Rows) and table.rows.is_large
+    if not is_large_text or special or table.id_column() != 0:
         return None
-    path, width = table.rows.path, len(table.columns) - 1
+    path = cast(Rows, table.rows).path
+    width = len(table.columns) - 1
     # Pages that are never written cost nothing, so reserve room for the most that could come.
     most_cells = min(
         MAX_CELLS, path.stat().st_size * (4 if path.suffix.lower() == ".gz" else 1) // 2

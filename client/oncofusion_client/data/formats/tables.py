@@ -10,20 +10,22 @@ from oncofusion.preprocessing.measurements import Assay
 from oncofusion.preprocessing.names import is_unit
 from oncofusion.record import Array
 from oncofusion_client.data.formats.block import Block, Reading, require_size
-from oncofusion_client.data.formats.matrix import read_plain_matrix
-from oncofusion_client.data.layout import AssaySource, files_of
+from oncofusion_client.data.formats.matrix import read_plain_matrix, read_typed_matrix
+from oncofusion_client.data.layout import AssaySource
 from oncofusion_client.data.numbers import NumberReader
+from oncofusion_client.data.opening import table_openers
 from oncofusion_client.data.roster import Matcher
 from oncofusion_client.data.table import MAX_ROWS, Table, column_key, tidy
 
 _LABEL_KEYS = frozenset({"cancer", "cancertype", "stage", "patientid", "mrn", "dob", "nhsnumber"})
+_MANY_MARKERS = 10**4
 Parsed = tuple[list[int], list[str], Array, Array]  # roster rows, markers, values, censoring
 
 
 def read_tables(reading: Reading) -> Iterator[Block]:
     source = reading.source
-    for path in files_of(reading.folder, source.file):
-        table = Table(path, source, reading.report, reading.roster.__contains__)
+    for open_rows in table_openers(reading.data, source):
+        table = Table(open_rows(), source, reading.report, reading.roster.__contains__)
         if table.is_only_a_header:
             reading.report.notes.append(f"{table.name}: no rows, so no sample has these markers.")
             continue
@@ -76,7 +78,7 @@ def _read_wide(
         skipped.add(0)  # the row numbers that pandas and R write
     chosen = [at for at, name in enumerate(table.columns) if at not in skipped and wanted(name)]
     markers = [table.columns[at] for at in chosen]
-    for name in markers if len(markers) < 10**4 else markers[:100] + markers[-100:]:
+    for name in _outermost(markers):
         if not name:
             raise table.fault(
                 f"column {chosen[markers.index(name)] + 1} has no name. Name or remove it."
@@ -90,9 +92,17 @@ def _read_wide(
             for at, name in enumerate(ids)
         ]
         return _matched(found, markers, matrix)
+    typed = read_typed_matrix(table, table.id_column(), chosen)
+    if typed and all(samples := [source.sample_id(name) or "" for name in typed[0]]):
+        first = table.header_line + 1
+        found = [
+            matcher.row(sample, table.rows.place(line))
+            for line, sample in enumerate(samples, start=first)
+        ]
+        return _matched(found, markers, typed[1])
     rows, parsed = [], []
     for sample, cells in table.identified():
-        if (row := matcher.row(sample, f"line {table.line}")) is not None:
+        if (row := matcher.row(sample, table.place)) is not None:
             rows.append(row)
             require_size(table.name, len(rows), len(markers))
             parsed.append(numbers.row([cells[at] for at in chosen], markers))
@@ -108,8 +118,10 @@ def _read_transposed(
         matcher.row(source.sample_id(table.columns[at]) or table.columns[at], f"column {at + 1}")
         for at in columns
     ]
-    if source.keep is None and not source.drop and (plain := read_plain_matrix(table)):
-        return _matched(found, plain[0], plain[1].T)
+    if source.keep is None and not source.drop:
+        plain = read_typed_matrix(table, names_at, columns) or read_plain_matrix(table)
+        if plain and _LABEL_KEYS.isdisjoint(map(column_key, _outermost(plain[0]))):
+            return _matched(found, plain[0], plain[1].T)
     chosen = [at for at, row in zip(columns, found, strict=True) if row is not None]
     samples, markers, parsed = [table.columns[at] for at in chosen], list[str](), []
     for cells in table:
@@ -121,6 +133,11 @@ def _read_transposed(
             parsed.append(numbers.row([cells[at] for at in chosen], samples))
     values, censoring = _stacked(parsed, len(samples))
     return [row for row in found if row is not None], markers, values.T, censoring.T
+
+
+def _outermost(markers: list[str]) -> list[str]:
+    """In an array's many probes, a label that someone pasted in lies at either end."""
+    return markers if len(markers) < _MANY_MARKERS else markers[:100] + markers[-100:]
 
 
 def _long_columns(table: Table, source: AssaySource) -> tuple[int, int] | None:
@@ -153,7 +170,7 @@ def _read_long(
             name = f"{name} ({tidy(cells[unit_at])})"
         if not name:
             table.problem("the marker has no name.")
-        elif (row := matcher.row(sample, f"line {table.line}", name)) is not None:
+        elif (row := matcher.row(sample, table.place, name)) is not None:
             value = numbers.cell(cells[value_at], table.columns[value_at])
             cells_by_marker.setdefault(name, {})[row] = value
     rows = sorted({row for column in cells_by_marker.values() for row in column})

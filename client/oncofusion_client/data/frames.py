@@ -1,0 +1,109 @@
+"""Tables whose cells have types: DataFrames, and Parquet files. Numbers never become text."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oncofusion.errors import OncoFusionError
+from oncofusion.modalities import COVARIATES
+from oncofusion.record import Array
+from oncofusion_client.data.layout import AssaySource, Layout, SampleSource
+from oncofusion_client.data.rows import MAX_CELLS, Row, as_text, open_bytes
+
+_CELLS_AT_ONCE = 2**16  # when rows are read as text; finding the header takes only the first few
+_UNNAMED_INDEX = "__index_level_0__"  # as pandas saves it
+
+
+class FrameRows:
+    """Numbered as a file's lines would be, with the header as the first."""
+
+    delimiter = ""
+    is_large = False
+
+    def __init__(self, name: str, frame: pd.DataFrame, labels: pd.Index) -> None:
+        self.name = name
+        self._frame = frame
+        self._labels = labels  # by which the user knows each row
+
+    def place(self, line: int) -> str:
+        return f"row {self._labels[line - 2 : line - 1].tolist()[0]!r}" if line > 1 else "header"
+
+    def __iter__(self) -> Iterator[Row]:
+        frame = self._frame
+        yield 1, [str(name) for name in frame.columns]
+        step = 1 + _CELLS_AT_ONCE // max(1, frame.shape[1])
+        for start in range(0, len(frame), step):
+            cells = frame.iloc[start : start + step].astype(object).to_numpy(na_value=None)
+            for offset, row in enumerate(cells.tolist()):
+                yield start + offset + 2, [as_text(cell) for cell in row]
+
+    def texts(self, column: int) -> list[str]:
+        cells = self._frame.iloc[:, column].astype(object).to_numpy(na_value=None)
+        return [as_text(cell) for cell in cells.tolist()]
+
+    def numbers(self, columns: list[int]) -> Array | None:
+        """[rows, columns], as a new array. None unless every one of these holds only numbers."""
+        chosen = self._frame.iloc[:, columns]
+        if any(dtype.kind not in "fiu" for dtype in chosen.dtypes):
+            return None
+        with np.errstate(over="ignore"):  # the caller refuses what is not finite
+            return chosen.to_numpy(np.float32, copy=True, na_value=np.nan)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """What a site folder holds, as DataFrames by name: `samples`, `quality` and each modality."""
+
+    tables: Mapping[str, pd.DataFrame]
+    site: str = ""
+
+    def __str__(self) -> str:
+        return f"Site {self.site!r}" if self.site else "The input"
+
+    def name_of(self, table: str) -> str:
+        return f"{self}, table {table!r}"
+
+    def layout(self) -> Layout:
+        given: dict[str, str] = {}
+        for table in self.tables:
+            name = table.strip().lower()
+            if name == COVARIATES or given.setdefault(name, table) != table:
+                raise OncoFusionError(f"{self.name_of(table)}: the name {name!r} is taken.")
+        samples = given.pop("samples", None)
+        quality = given.pop("quality", None)
+        return Layout(
+            samples=[SampleSource(file=samples)] if samples else [],
+            modalities={name: [AssaySource(file=table)] for name, table in given.items()},
+            quality=[AssaySource(file=quality)] if quality else [],
+        )
+
+    def rows(self, table: str) -> FrameRows:
+        """Ids come from a `sample_id` column, or else the index."""
+        frame = self.tables[table]
+        if not isinstance(frame, pd.DataFrame):
+            raise OncoFusionError(f"{self.name_of(table)}: not a pandas DataFrame.")
+        if frame.index.nlevels > 1 or frame.columns.nlevels > 1:
+            raise OncoFusionError(f"{self.name_of(table)}: give it one level of rows and columns.")
+        labels = frame.index
+        if "sample_id" not in frame:
+            frame = frame.reset_index(names="sample_id")
+        return FrameRows(self.name_of(table), frame, labels)
+
+
+def parquet_rows(path: Path) -> FrameRows:
+    import pyarrow.parquet
+
+    try:
+        with open_bytes(path) as content, pyarrow.parquet.ParquetFile(content) as file:
+            if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
+                raise OncoFusionError(f"{path}: more than the limit of {MAX_CELLS:,} values.")
+            frame = file.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    except pyarrow.ArrowException as error:
+        raise OncoFusionError(f"{path}: not a Parquet file that can be read ({error}).") from None
+    if _UNNAMED_INDEX in frame and "sample_id" not in frame:
+        frame.insert(0, "", frame.pop(_UNNAMED_INDEX))  # first, as it would be in a CSV file
+    frame = frame.drop(columns=_UNNAMED_INDEX, errors="ignore")
+    return FrameRows(str(path), frame, pd.RangeIndex(1, len(frame) + 1))

@@ -1,0 +1,34 @@
+"""The tables that a layout names, from a folder or from memory."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from oncofusion_client.data.layout import Source, files_of
+from oncofusion_client.data.rows import Rows
+
+if TYPE_CHECKING:  # pandas takes long to load, and a folder of text files does not need it
+    from oncofusion_client.data.frames import FrameRows, Frames
+
+SiteData: TypeAlias = "Path | Frames"
+AnyRows: TypeAlias = "Rows | FrameRows"
+
+
+def table_openers(data: SiteData, source: Source) -> list[Callable[[], AnyRows]]:
+    """One for each table, so that a fault in one need not hide those of the others."""
+    if isinstance(data, Path):
+        return [partial(open_file, path, source.sheet) for path in files_of(data, source.file)]
+    return [partial(data.rows, source.file)]
+
+
+def open_file(path: Path, sheet: str | None = None) -> AnyRows:
+    if path.suffix.lower() != ".parquet":
+        return Rows(path, sheet)
+    from oncofusion_client.data.frames import parquet_rows
+
+    return parquet_rows(path)
+
+
+def name_of(data: SiteData, table: str) -> str:
+    return str(data / table) if isinstance(data, Path) else data.name_of(table)
