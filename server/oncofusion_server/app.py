@@ -7,7 +7,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from oncofusion_server.home.home import CoordinatorHome
-from oncofusion_server.home.status import summary
+from oncofusion_server.home.standing import summary
 from oncofusion_server.home.studies import Study
 from oncofusion_server.runner import StudyRunner
 
@@ -24,7 +24,7 @@ def _conduct_on_superlink(grid: Grid, context: Context) -> None:
     study = Study(CoordinatorHome(Path(str(settings["home"]))), str(settings["study"]))
     order = study.order()
     StudyRunner(study, order).conduct(grid)
-    print(f"{study.name}: {summary(study)}")  # `flwr run --stream` shows this
+    print(f"{study.name}: {summary(study.status())}")  # `flwr run --stream` shows this
 
 
 superlink_app = server_app(_conduct_on_superlink)

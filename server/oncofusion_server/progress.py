@@ -39,7 +39,7 @@ class Progress:
         )
 
     def note(self, **changes: object) -> None:
-        self._status = self._status.model_copy(update=changes)
+        self._status = self._status.changed(**changes)
 
     def on_stage(self, stage: str, done: int = 0, rounds: int = 0) -> None:
         left = None
@@ -89,9 +89,7 @@ class Progress:
         reason = cannot_write(error)
         log.error("%s is paused until it can go on. %s", study.name, reason)
         self.note(seconds_left=None)
-        paused = self._status.model_copy(
-            update={"state": "paused", "reason": reason, "retrying": True}
-        )
+        paused = self._status.changed(state="paused", reason=reason, retrying=True)
         unsaved = Flag(study.folder)
         backoff = Backoff()
         steps = (

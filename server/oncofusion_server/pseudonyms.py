@@ -21,29 +21,19 @@ def under_pseudonyms(results: Results, names: Mapping[str, str]) -> Results:
 
     def of_model(model: ModelResults) -> ModelResults:
         trainings = [
-            item.model_copy(update={"held_out_sites": listed(item.held_out_sites)})
-            for item in model.trainings
+            item.changed(held_out_sites=listed(item.held_out_sites)) for item in model.trainings
         ]
         trainings.sort(key=lambda item: (not item.held_out_sites, item.held_out_sites))
-        external = model.external and model.external.model_copy(
-            update=of_validation(model.external)
-        )
-        return model.model_copy(
-            update=of_validation(model) | {"trainings": trainings, "external": external}
-        )
+        external = model.external and model.external.changed(**of_validation(model.external))
+        return model.changed(**of_validation(model), trainings=trainings, external=external)
 
     plan = results.plan
-    return results.model_copy(
-        update={
-            "plan": plan.model_copy(update={"external_sites": listed(plan.external_sites)}),
-            "sites": keyed(results.sites),
-            "coverage": keyed(results.coverage),
-            "training_sites": results.training_sites and listed(results.training_sites),
-            "privacy": keyed(results.privacy),
-            "models": {name: of_model(model) for name, model in results.models.items()},
-            "findings": [
-                finding.model_copy(update={"sites": listed(finding.sites)})
-                for finding in results.findings
-            ],
-        }
+    return results.changed(
+        plan=plan.model_copy(update={"external_sites": listed(plan.external_sites)}),
+        sites=keyed(results.sites),
+        coverage=keyed(results.coverage),
+        training_sites=results.training_sites and listed(results.training_sites),
+        privacy=keyed(results.privacy),
+        models={name: of_model(model) for name, model in results.models.items()},
+        findings=[finding.changed(sites=listed(finding.sites)) for finding in results.findings],
     )

@@ -76,9 +76,9 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             if name not in ("modalities", "random_state")
         }
         seed = int(check_random_state(self.random_state).randint(2**31))
-        plan = Plan(validation="cross-validation", folds=2, models=[_MODEL], seed=seed).changed(
-            changes
-        )
+        plan = Plan(
+            validation="cross-validation", folds=2, models=[_MODEL], seed=seed
+        ).with_settings(changes)
         spec = StudySpec(id="fit", plan=plan, sites={_SITE: ""})
         cohort = self._cohort(table, cancer)
         self.recipe_ = _agreed_recipe(spec, cohort)

@@ -78,8 +78,8 @@ def simulate(
     [outcome] = outcomes
     if (model := outcome.model) and model.trained_on:
         # Simulated sites' keys are thrown away, and would only keep a run from repeating.
-        trained_on = model.trained_on.model_copy(update={"study": ""})
-        outcome = replace(outcome, model=model.model_copy(update={"trained_on": trained_on}))
+        trained_on = model.trained_on.changed(study="")
+        outcome = replace(outcome, model=model.changed(trained_on=trained_on))
     if plan.evaluation.twins and outcome.model:
         from oncofusion_sim.twins import with_twins
 

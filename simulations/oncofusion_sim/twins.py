@@ -42,10 +42,10 @@ def with_twins(
             )
         )
     models = {
-        name: model.model_copy(update={"twins": found.get(ModelName(name))})
+        name: model.changed(twins=found.get(ModelName(name)))
         for name, model in results.models.items()
     }
-    return results.model_copy(update={"models": models})
+    return results.changed(models=models)
 
 
 def _twins(
@@ -97,9 +97,7 @@ def _alone(
     home, elsewhere = dict[str, float | None].fromkeys(rows), dict[str, float | None].fromkeys(rows)
     for site in usable:
         own = rows[site]
-        model = build_model(
-            name, spec.plan, recipe.model_copy(update={"patients": len(set(own.patient))})
-        )
+        model = build_model(name, spec.plan, recipe.changed(patients=len(set(own.patient))))
         weights = train_directly(model, [own], spec.random(name, site))
         home[site] = roc_auc_score(own.cancer, out_of_fold(model, weights, own))
         others = [rows[other] for other in usable if other != site]

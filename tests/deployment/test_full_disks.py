@@ -15,7 +15,7 @@ from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
 from oncofusion_client.home.home import SiteHome
 from oncofusion_server.home.home import CoordinatorHome
-from oncofusion_server.home.status import summary
+from oncofusion_server.home.standing import summary
 from oncofusion_server.home.studies import Study
 from support.disks import fill, leftovers, make_room, small_disk
 from support.federation import Federation, has_results, results_of
@@ -70,7 +70,7 @@ def test_every_write_fails_once_in_every_exchange(federation, monkeypatch, on_re
         fsync(descriptor)
 
     federation.tap = tap
-    on_retry.append(lambda: shown.add(summary(study)))
+    on_retry.append(lambda: shown.add(summary(study.status())))
     monkeypatch.setattr(os, "fsync", failing_once)
     assert federation.conduct(study).state == "finished"
     assert {exchange for exchange, _ in failed} >= set(range(1, len(exchanges) + 1))
@@ -191,7 +191,7 @@ def test_services_outlast_full_disks_and_deliver_after_a_restart(marked_data, tm
 
         fill(site)
         make_room(coordinator)
-        wait_until(lambda: summary(study).startswith("paused. Site 'a'"))
+        wait_until(lambda: summary(study.status()).startswith("paused. Site 'a'"))
         make_room(site)
         assert live.results("s") == simulated
         assert all(process.poll() is None for process in live.processes.values())

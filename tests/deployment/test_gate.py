@@ -13,7 +13,7 @@ from oncofusion.record import to_bytes
 from oncofusion.security.identity import Identity, fingerprint
 from oncofusion.security.secure_sum import new_secret, signed_key
 from oncofusion.study.spec import StudySpec
-from oncofusion_client.home import operator
+from oncofusion_client import operations
 from oncofusion_client.home.live_data import LiveData
 from support.helpers import quick_plan
 from support.hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
@@ -43,7 +43,7 @@ def test_an_unapproved_or_altered_plan(homes, spec):
     lax = StudySpec(id="lax", plan=quick_plan(minimum_group_size=3), sites=spec.sites)
     assert propose(home, lax).reason is Reason.POLICY
     assert ask(home, spec, Describe(mask_keys=keys)).kind == "description"
-    operator.leave(home, "s")
+    operations.leave(home, "s")
     assert ask(home, spec, Describe(mask_keys=keys)).reason is Reason.WITHDRAWN
 
 
@@ -58,7 +58,7 @@ def test_a_substituted_peer_key(homes, spec):
     another = StudySpec(id="t", plan=PLAN, sites=swapped)
     assert propose(home, another).reason is Reason.WAITING
     with pytest.raises(OncoFusionError, match="not the one that you pinned"):
-        operator.pin_peers(home, another, lambda *_: True)
+        operations.pin_peers(home, another, lambda *_: True)
 
 
 def test_a_standing_approval_keeps_to_its_limits(homes, spec):

@@ -31,7 +31,7 @@ def federation(tmp_path_factory):
     plan = Plan.model_validate(
         {"training": {"members": 3}, "methods": {"panel": ["TP53", "CEA", "CA-125", "OPN", "HE4"]}}
     )
-    brief = plan.model_copy(update={"models": ["single_marker"]})
+    brief = Plan.model_validate(plan.model_dump() | {"models": ["single_marker"]})
     recipe = simulate(site_folders(root / "train"), brief, root).model.recipe
 
     def rows_of(name):

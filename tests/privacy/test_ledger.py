@@ -14,7 +14,7 @@ from oncofusion.protocol.wire import read_reply
 from oncofusion.security.audit import AuditLog
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
-from oncofusion_client.home import operator
+from oncofusion_client import operations
 from oncofusion_client.home.allowance import rebuild_ledger
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import LiveData
@@ -78,7 +78,7 @@ def test_crashes_at_every_release_never_undercharge(homes, monkeypatch):
     again = spec_of(homes, PLAN, "again")
     approve_all(homes, again)
     assert conduct(homes, again).models != results.models  # with the same seed
-    operator.purge(homes["a"], "s")
+    operations.purge(homes["a"], "s")
     assert spent(homes["a"]) == spent(homes["a"], "again") > 9.9
 
 
@@ -106,9 +106,9 @@ def test_a_cap_holds_for_two_studies_at_once(homes):
     approve_all(homes, spec_of(homes, PLAN))
     loaded = LiveData(home).current()
     with pytest.raises(OncoFusionError, match=r"asks for epsilon 10.* 2\.0\d is left"):
-        operator.approve(home, second, loaded)
-    operator.leave(home, "s")
-    operator.approve(home, second, loaded)
+        operations.approve(home, second, loaded)
+    operations.leave(home, "s")
+    operations.approve(home, second, loaded)
 
 
 @pytest.mark.parametrize("cause", ["missing", "behind"])

@@ -8,6 +8,7 @@ import pytest
 from oncofusion.errors import OncoFusionError
 from oncofusion.protocol.wire import read_reply
 from oncofusion.study.plan import Plan
+from oncofusion_client.cli.render import notice_text
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.home.notice import approval_notice
@@ -148,7 +149,7 @@ def test_a_validation_study_leaves_out_the_training_sites(marked_data, tmp_path)
     study = Study(federation.coordinator, "all")
     for site, home in federation.homes.items():
         federation.coordinator.invitation().save(home.invitation_file)
-        notice = approval_notice(home, study.order().spec, LiveData(home).current())
+        notice = notice_text(approval_notice(home, study.order().spec, LiveData(home).current()))
         assert ("HELPED TO TRAIN" in " ".join(notice.split())) == (site != "c")
     federation.approve(study)
     federation.conduct(study)

@@ -13,8 +13,8 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.protocol.wire import read_envelope
 from oncofusion.security.enrolment import Address, SiteCard
 from oncofusion_client import cli as client_cli
+from oncofusion_client import operations
 from oncofusion_client.app import client_app
-from oncofusion_client.home import operator
 from oncofusion_client.home.hospital import Hospital
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.release.gate import Gate
@@ -73,8 +73,8 @@ class Federation:
         for site in sites:
             home = self.homes[site]
             propose(home, spec)
-            operator.pin_peers(home, spec, lambda *_: True)
-            operator.approve(home, spec, LiveData(home).current())
+            operations.pin_peers(home, spec, lambda *_: True)
+            operations.approve(home, spec, LiveData(home).current())
 
     def launch(self, study, stock=False):
         """Conduct the study in a thread, as the service or `flwr run` would."""

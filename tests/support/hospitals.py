@@ -7,8 +7,8 @@ from oncofusion.protocol.exchanges.consent import Propose
 from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import encode_request, read_reply
 from oncofusion.study.spec import StudySpec
+from oncofusion_client import operations
 from oncofusion_client.app import client_app
-from oncofusion_client.home import operator
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.hospital import Hospital
 from oncofusion_client.home.live_data import LiveData
@@ -47,8 +47,8 @@ def propose(home, spec):
 def approve_all(homes, spec):
     for home in homes.values():
         assert propose(home, spec).reason is Reason.WAITING
-        operator.pin_peers(home, spec, lambda *_: True)
-        operator.approve(home, spec, LiveData(home).current())
+        operations.pin_peers(home, spec, lambda *_: True)
+        operations.approve(home, spec, LiveData(home).current())
     return {name: propose(home, spec).mask_key for name, home in homes.items()}
 
 

@@ -159,7 +159,7 @@ class SiteHome:
         return decision
 
     def decide(self, decision: Decision, event: str | None = None, **changes: object) -> Decision:
-        decision, spec = decision.model_copy(update=changes), decision.spec
+        decision, spec = decision.changed(**changes), decision.spec
         if event:
             self.audit.record(
                 event,

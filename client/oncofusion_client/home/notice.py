@@ -1,7 +1,6 @@
 """What an operator reads before approving a study."""
 
 import json
-import textwrap
 from collections.abc import Iterator
 from itertools import chain
 
@@ -16,10 +15,11 @@ from oncofusion_client.home.live_data import Loaded
 from oncofusion_client.local.attributes import levels_of
 from oncofusion_client.release.exact.fingerprints import has_trained
 
-_MAX_NAMES = 60
+MAX_NAMES = 60
+Notice = dict[str, list[str]]  # each section's title and points
 
 
-def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
+def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> Notice:
     site = home.settings().name
     sections = {
         f"Study {spec.id}": _plan(spec, site, loaded, _trained_given_model(home, spec, loaded)),
@@ -35,29 +35,22 @@ def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> str:
         ],
         "What risk remains": _risks(spec, site),
     }
-    return "\n\n".join(
-        "\n".join([title, *(_bullet(line) for line in lines)]) for title, lines in sections.items()
-    )
+    return {title: list(lines) for title, lines in sections.items()}
 
 
-def name_lines(loaded: Loaded, most: int = _MAX_NAMES) -> Iterator[str]:
+def name_lines(loaded: Loaded, most: int | None = MAX_NAMES) -> Iterator[str]:
     for title, names in loaded.names().items():
-        more = " (`oncofusion site check --all-names` lists all)" if len(names) > most else ""
-        yield f"{title[0].upper()}{title[1:]}: {some(names, most)}{more}"
+        shown = most or len(names)
+        more = " (`oncofusion site check --all-names` lists all)" if len(names) > shown else ""
+        yield f"{title[0].upper()}{title[1:]}: {some(names, shown)}{more}"
 
 
 def _subgroup_names(spec: StudySpec, loaded: Loaded) -> Iterator[str]:
     for name in spec.plan.evaluation.subgroups:
         yield (
             f"Levels of {name!r}: "
-            f"{some(sorted(set(levels_of(loaded.cohort, name)) - {''}), _MAX_NAMES)}"
+            f"{some(sorted(set(levels_of(loaded.cohort, name)) - {''}), MAX_NAMES)}"
         )
-
-
-def _bullet(line: str) -> str:
-    return textwrap.fill(
-        line, 96, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
-    )
 
 
 def _trained_given_model(home: SiteHome, spec: StudySpec, loaded: Loaded) -> bool:

@@ -45,20 +45,16 @@ def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
         line = (
             calibrate(spread[1], spread[0])
             if with_cancers
-            else predictor.calibration.model_copy(update=thresholds)
+            else predictor.calibration.changed(**thresholds)
         )
-        predictors[name] = predictor.model_copy(update={"calibration": line})
+        predictors[name] = predictor.changed(calibration=line)
     note = (
         f"The {'thresholds and probabilities' if with_cancers else '95% and 99% thresholds'} were "
         f"fitted again at one site, without differential privacy. The rates above are from before "
         f"that."
     )
-    card = released.card.model_copy(update={"doubts": [*released.card.doubts, note]})
+    card = released.card.changed(doubts=[*released.card.doubts, note])
     if trained_on := released.trained_on:
         marks = cohort_marks(measurements, cohort.patient_ids, trained_on, minimum)
-        trained_on = trained_on.model_copy(
-            update={"cohort_marks": sorted({*trained_on.cohort_marks, *marks})}
-        )
-    return released.model_copy(
-        update={"predictors": predictors, "card": card, "trained_on": trained_on}
-    )
+        trained_on = trained_on.changed(cohort_marks=sorted({*trained_on.cohort_marks, *marks}))
+    return released.changed(predictors=predictors, card=card, trained_on=trained_on)

@@ -21,7 +21,7 @@ def build_model(name: str, plan: Plan, recipe: Recipe) -> Model:
     declaration = declaration_of(name)
     ablated = dict(declaration.ablations[name.ablation]) if name.ablation else {}
     grid = [
-        _plain(name.base, plan.changed(changes | ablated), recipe)
+        _plain(name.base, plan.with_settings(changes | ablated), recipe)
         for changes in tuning_grid(name, plan)
     ]
     return Tuned(grid) if len(grid) > 1 else grid[0]

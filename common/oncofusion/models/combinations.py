@@ -158,7 +158,7 @@ class Restricted:
         self._kept = [at for at, name in enumerate(recipe.modalities) if name in names]
         modalities = dict([*recipe.modalities.items()][at] for at in self._kept or [0])
         self._markers = [marker for part in modalities.values() for marker in part.scaling.markers]
-        self._model = model = build(recipe.model_copy(update={"modalities": modalities}))
+        self._model = model = build(recipe.changed(modalities=modalities))
         self.rounds, self.start, self.broadcast = model.rounds, model.start, model.broadcast
         self.update_size, self.combine, self.weights = (
             model.update_size,

@@ -254,7 +254,7 @@ class Plan(Settings):
             }
         return given
 
-    def changed(self, changes: dict[str, Any]) -> "Plan":
+    def with_settings(self, changes: dict[str, Any]) -> "Plan":
         """With other settings of the network or its training."""
         network = {key: value for key, value in changes.items() if key in Network.model_fields}
         training = {key: value for key, value in changes.items() if key not in network}
@@ -289,7 +289,7 @@ class Plan(Settings):
             raise ValueError(f"evaluation.comparator must be one of {some(self.models[1:], 20)}.")
         for changes in self.tuning.candidates():
             try:
-                self.changed(changes)
+                self.with_settings(changes)
             except ValidationError as error:
                 raise ValueError(f"tuning {changes}: {error.errors()[0]['msg']}") from None
         return self

@@ -137,7 +137,7 @@ class Study:
             changes = {"state": "queued"}
         if changes or not self.is_conducted():
             changes["seconds_left"] = None
-        return status.model_copy(update=changes)
+        return status.changed(**changes)
 
     def is_noted_finished(self) -> bool:
         noted = Status.if_readable(self.status_file)
@@ -245,7 +245,7 @@ class Study:
             # Of a finished study, only the delivery of its results can be stopped and resumed.
             if state == "purged" or (state == "finished" and not self.deliveries().owed):
                 raise OncoFusionError(f"{self.name} is {state}.")
-            self._place(order.model_copy(update=changes | {"revision": order.revision + 1}), event)
+            self._place(order.changed(**changes, revision=order.revision + 1), event)
 
     def _place(self, order: Order, event: str) -> None:
         spec = order.spec

@@ -31,7 +31,7 @@ def with_comparisons(
             [_difference([getattr(part, key)[label] for part in parts]) for label in (0, 1)]
             for key in ("placements", "calls", "probabilities")
         )
-        pooled = _gain(*placed).model_copy(update={"value": own.value - other.value})
+        pooled = _gain(*placed).changed(value=own.value - other.value)
         auroc = (pooled.interval(), pooled.p_value())
         sensitivity = (calls[1].interval(), calls[1].p_value())
         areas = [part.auroc for part in parts if part.auroc]
@@ -57,10 +57,8 @@ def with_comparisons(
     for in_plan in (True, False):
         family = [name for name in found if (name in plan.models) == in_plan]
         for name, adjusted in zip(family, holm([found[name].p for name in family]), strict=True):
-            found[name] = found[name].model_copy(update={"p_holm": adjusted})
-    return {
-        name: model.model_copy(update={"versus": found.get(name)}) for name, model in models.items()
-    }
+            found[name] = found[name].changed(p_holm=adjusted)
+    return {name: model.changed(versus=found.get(name)) for name, model in models.items()}
 
 
 def _difference(tallies: list[Tally | None]) -> Effect:

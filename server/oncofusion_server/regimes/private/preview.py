@@ -1,13 +1,12 @@
 """A private plan's budget, before anything is spent."""
 
-import typer
+from dataclasses import dataclass
 
 from oncofusion.privacy.accounting import divergence, epsilon_of
 from oncofusion.privacy.budget import site_budget
 from oncofusion.privacy.words import guarantee
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
-from oncofusion.terminal import print_table
 
 _NOISE_UNITS = {
     "counts": "patients per count, times the root of (modalities + 1)",
@@ -16,20 +15,39 @@ _NOISE_UNITS = {
 }
 
 
-def print_budget(plan: Plan, sites: int) -> None:
-    privacy, names = plan.required_privacy, [f"site {number}" for number in range(sites)]
+@dataclass(frozen=True)
+class Purpose:
+    name: str
+    releases: int
+    epsilon_alone: float
+    noise: float  # its standard deviation
+    noise_unit: str
+
+
+@dataclass(frozen=True)
+class BudgetPreview:
+    """Of each training site."""
+
+    sites: int
+    purposes: list[Purpose]
+    epsilon: float
+    guarantee: str
+
+
+def preview(plan: Plan, sites: int) -> BudgetPreview:
+    privacy = plan.required_privacy
+    names = [f"site {number}" for number in range(sites)]
     spec = StudySpec(id="preview", plan=plan, sites=dict.fromkeys(names + plan.external_sites, ""))
     budget = site_budget(spec, names[0] if names else "")
-    rows = [
-        (
-            purpose,
+    purposes = [
+        Purpose(
+            name,
             charge.count,
-            f"{epsilon_of(divergence([charge]), privacy.delta):.2f}",
-            f"{charge.noise_multiplier:.1f} {_NOISE_UNITS.get(purpose, 'patients per cell')}",
+            epsilon_of(divergence([charge]), privacy.delta),
+            charge.noise_multiplier,
+            _NOISE_UNITS.get(name, "patients per cell"),
         )
-        for purpose, charge in budget.items()
+        for name, charge in budget.items()
     ]
-    print_table(("Purpose", "Releases", "Epsilon alone", "Standard deviation of the noise"), rows)
     total = epsilon_of(divergence(budget.values()), privacy.delta)
-    typer.echo(f"\nTogether, at each of {sites} training sites: epsilon {total:.3f}.")
-    typer.echo(guarantee(privacy.epsilon, privacy.delta))
+    return BudgetPreview(sites, purposes, total, guarantee(privacy.epsilon, privacy.delta))

@@ -10,6 +10,7 @@ from oncofusion.terminal import HealthPort, SetAside, Study, Yes, as_service, co
 
 if TYPE_CHECKING:
     from oncofusion_client.home.home import SiteHome
+    from oncofusion_client.operations import Card
 
 site = typer.Typer(no_args_is_help=True, help="Take part in studies, as a hospital.")
 Home = Annotated[
@@ -25,12 +26,10 @@ def _open(folder: Path) -> "SiteHome":
     return SiteHome(folder)
 
 
-def _print_card(home: "SiteHome") -> None:
-    from oncofusion.security.identity import fingerprint
-
+def _print_card(card: "Card") -> None:
     typer.echo(
-        f"Fingerprint: {fingerprint(home.identity().public)}\n"
-        f"Send {home.card_file} to the coordinator. It holds no secret.\n"
+        f"Fingerprint: {card.fingerprint}\n"
+        f"Send {card.file} to the coordinator. It holds no secret.\n"
         "Give the fingerprint to the other sites yourself, not through the coordinator."
     )
 
@@ -42,13 +41,11 @@ def init(
     home: Home = HOME,
 ) -> None:
     """Create this site's key and settings."""
-    from oncofusion_client.data.folder import read_study_cohort
-    from oncofusion_client.home.home import SiteHome
+    from oncofusion_client import operations
 
-    if home.resolve().is_relative_to(data.resolve()):
-        raise OncoFusionError(f"{home} lies inside the data folder. Choose another --home.")
-    typer.echo(f"Read {len(read_study_cohort(data)):,} samples from {data}.")
-    _print_card(SiteHome.create(home, name, data))
+    card, samples = operations.create(home, name, data)
+    typer.echo(f"Read {samples:,} samples from {data}.")
+    _print_card(card)
 
 
 @site.command()
@@ -58,15 +55,13 @@ def join(
 ) -> None:
     """Trust a consortium's coordinator, and no other."""
     from oncofusion.security.enrolment import Invitation
-    from oncofusion.security.identity import fingerprint
+    from oncofusion_client import operations
 
-    opened, joined = _open(home), Invitation.load(invitation)
-    authority = fingerprint(joined.authority)
-    earlier = Invitation.find(opened.invitation_file)
-    if earlier and earlier.authority != joined.authority:
+    opened = _open(home)
+    joined = Invitation.load(invitation)
+    if operations.has_joined_another(opened, joined):
         confirm("This site has joined another consortium. Leave that one?", False)
-    joined.save(opened.invitation_file)
-    opened.audit.record("joined", address=str(joined.address), authority=authority)
+    authority = operations.join(opened, joined)
     typer.echo(f"Joined the consortium at {joined.address}, whose fingerprint is {authority}.")
     typer.echo("Next: oncofusion site run")
 
@@ -90,12 +85,14 @@ def check(
     home: Home = HOME,
 ) -> None:
     """Show what is read from the data, and every name that could leave."""
-    from oncofusion_client.check import check_folder, check_home
+    from oncofusion_client import operations
+    from oncofusion_client.cli.render import print_check
+    from oncofusion_client.home.data_check import check_folder
 
-    if folder:
-        check_folder(folder, all_names)
-    else:
-        check_home(_open(home), all_names)
+    found = check_folder(folder) if folder else operations.check_data(_open(home))
+    print_check(found, all_names)
+    if found.stops:
+        raise OncoFusionError("\n".join(found.stops))
 
 
 @site.command()
@@ -111,26 +108,26 @@ def diagnose(home: Home = HOME) -> None:
     """Test the connection, the certificate, the enrolment and the clock."""
     from urllib.request import getproxies
 
-    from oncofusion.security.identity import fingerprint
-    from oncofusion_client.network.fleet import Fleet
+    from oncofusion_client import operations
 
     opened = _open(home)
-    fleet = Fleet(opened.invitation(), opened.identity())
-    typer.echo(f"This site's fingerprint: {fingerprint(opened.identity().public)}")
-    typer.echo(f"Coordinator: {fleet.address}")
+    address = opened.invitation().address
+    typer.echo(f"This site's fingerprint: {operations.card(opened).fingerprint}")
+    typer.echo(f"Coordinator: {address}")
     typer.echo(f"HTTPS_PROXY: {'set' if 'https' in getproxies() else 'not set'}")
-    fleet.activate()
+    clock_lead = operations.try_connecting(opened)
     typer.echo("The connection, certificate, protocol version and enrolment are in order.")
-    typer.echo(f"This clock differs from the coordinator's by about {fleet.clock_lead:+.0f} s.")
+    typer.echo(f"This clock differs from the coordinator's by about {clock_lead:+.0f} s.")
 
 
 @site.command()
 def studies(home: Home = HOME) -> None:
     """List the studies that have been proposed to this site."""
-    opened = _open(home)
-    rows = [(item.spec.id, item.verdict, ", ".join(item.spec.sites)) for item in opened.decisions()]
-    lost = [(study, state, "") for study, state in opened.lost_decisions().items()]
-    print_table(("Study", "Decision", "Sites"), sorted([*rows, *lost]))
+    from oncofusion_client import operations
+
+    listed = operations.studies(_open(home))
+    rows = [(study.name, study.verdict, ", ".join(study.sites)) for study in listed]
+    print_table(("Study", "Decision", "Sites"), rows)
 
 
 @site.command()
@@ -145,19 +142,14 @@ def approve(
 ) -> None:
     """Read what a waiting study asks for, then approve it."""
     from oncofusion.security.identity import read_fingerprint
-    from oncofusion_client.home import operator
-    from oncofusion_client.home.live_data import LiveData
-    from oncofusion_client.home.notice import approval_notice
+    from oncofusion_client import operations
+    from oncofusion_client.cli.render import notice_text
 
     opened = _open(home)
-    decision = opened.known_decision(study)
-    if decision.begun:
-        raise OncoFusionError(f"{study} has already begun, and is {decision.verdict}.")
-    operator.require_allowed(opened, decision.spec)
+    proposal = operations.proposal(opened, study)
     pairs = (item.partition("=") for item in peer or [])
     given = {name: read_fingerprint(digits) for name, _, digits in pairs}
-    loaded = LiveData(opened).current()
-    typer.echo(approval_notice(opened, decision.spec, loaded) + "\n")
+    typer.echo(notice_text(proposal.notice) + "\n")
 
     def confirmed(name: str, digits: str) -> bool:
         if given.get(name, digits) != digits:
@@ -170,18 +162,18 @@ def approve(
             return name in given
         return typer.confirm(f"Did {name} give you {digits} itself, not through the coordinator?")
 
-    operator.pin_peers(opened, decision.spec, confirmed)
+    operations.pin_peers(opened, proposal.spec, confirmed)
     confirm(f"Approve {study}?", yes)
-    operator.approve(opened, decision.spec, loaded)
+    operations.approve(opened, proposal.spec, proposal.loaded)
     typer.echo(f"Approved {study}.")
 
 
 @site.command("withdraw", help="Stop answering for a study. What has left cannot be recalled.")
 @site.command("decline", help="Refuse a waiting study.")
 def leave(study: Study, home: Home = HOME) -> None:
-    from oncofusion_client.home import operator
+    from oncofusion_client import operations
 
-    typer.echo(f"{study} is {operator.leave(_open(home), study)}.")
+    typer.echo(f"{study} is {operations.leave(_open(home), study)}.")
 
 
 @site.command()
@@ -191,9 +183,9 @@ def pin(
     home: Home = HOME,
 ) -> None:
     """Record another site's key, or replace the one recorded."""
-    from oncofusion.security.identity import read_fingerprint
+    from oncofusion_client import operations
 
-    _open(home).pin(name, read_fingerprint(fingerprint))
+    operations.pin(_open(home), name, fingerprint)
     typer.echo(f"Pinned {name}.")
 
 
@@ -207,16 +199,17 @@ def exclude(
     home: Home = HOME,
 ) -> None:
     """Keep patients out of every study. With no ids, list those excluded."""
-    from oncofusion_client.home import operator
+    from oncofusion_client import operations
 
-    opened, named = _open(home), {item.strip() for item in ids or []}
+    opened = _open(home)
+    named = {item.strip() for item in ids or []}
     if not named:
         print_table(["Excluded id"], [[item] for item in sorted(opened.excluded())])
         return
     if undo:
-        opened.set_excluded(opened.excluded() - named)
+        operations.include_again(opened, named)
     else:
-        operator.exclude(opened, named, even_if_absent)
+        operations.exclude(opened, named, even_if_absent)
     typer.echo(
         f"Ids on the list: {len(opened.excluded())}. A running study pauses if it is affected."
     )
@@ -225,12 +218,12 @@ def exclude(
 @site.command()
 def purge(study: Study, yes: Yes = False, home: Home = HOME) -> None:
     """Delete a study's files at this site, and leave it. The audit log stays."""
-    from oncofusion_client.home import operator
+    from oncofusion_client import operations
 
     opened = _open(home)
-    operator.require_proposed(opened, study)
+    operations.require_proposed(opened, study)
     confirm(f"Delete this site's predictions and state for {study}?", yes)
-    operator.purge(opened, study)
+    operations.purge(opened, study)
     typer.echo(f"Purged {study}.")
 
 
@@ -243,7 +236,7 @@ def audit(
     home: Home = HOME,
 ) -> None:
     """Verify the audit log, and sum up what has left."""
-    from oncofusion_client.home import operator
+    from oncofusion_client import operations
 
     opened = _open(home)
     if set_aside:
@@ -255,15 +248,13 @@ def audit(
                 f"budget: {', '.join(in_full)}. If the site is running, start it again."
             )
         typer.echo("The coordinator can now resume any study that this has paused.")
-    summary = operator.summarise_audit(opened)
+    summary = operations.summarise_audit(opened, expect)
     if earlier := summary.set_aside:
         typer.echo(
             f"This log begins at {earlier['time']}. The one before it was damaged, and what was "
             f"left of it is in {home / earlier['folder']}."
         )
     hashes = summary.hashes
-    if expect and expect not in hashes:
-        raise OncoFusionError(f"The audit log in {home} lacks that hash: it has been rewritten.")
     rows = [(*key, len(found), f"{sum(found):,}") for key, found in summary.sizes.items()]
     print_table(("Study", "Reply", "Count", "Bytes"), rows)
     typer.echo(f"The chain of {len(hashes):,} entries is intact. Its last hash is {hashes[-1]}")
@@ -277,32 +268,26 @@ def budget(
     home: Home = HOME,
 ) -> None:
     """Show the privacy budget that this site has spent."""
-    from oncofusion.privacy.accounting import divergence, epsilon_of
-    from oncofusion_client.home.allowance import rebuild_ledger
-    from oncofusion_client.home.policy import PrivacyPolicy
+    from oncofusion_client import operations
 
-    opened = _open(home)
-    if rebuild:
-        rebuild_ledger(opened)
-    opened.check_ledger()
-    policy, spent = opened.settings().privacy or PrivacyPolicy(), dict(opened.ledger.spent())
-    spent["All together"] = sum(spent.values(), divergence([]))
-    rows = [(study, f"{epsilon_of(total, policy.delta):.3f}") for study, total in spent.items()]
-    print_table(("Study", f"Epsilon at delta {policy.delta:g}"), rows)
-    typer.echo(f"Lifetime cap: {policy.lifetime_epsilon or 'none'}")
-    if exact := [
-        item.spec.id for item in opened.decisions() if item.begun and not item.spec.plan.privacy
-    ]:
-        typer.echo(f"No epsilon covers these studies, which were not private: {', '.join(exact)}")
-    if lost := opened.lost_decisions():
-        typer.echo(f"Whether these were private is lost with their decisions: {', '.join(lost)}")
+    spending = operations.spending(_open(home), rebuild)
+    epsilons = [*spending.epsilons.items(), ("All together", spending.total)]
+    rows = [(study, f"{epsilon:.3f}") for study, epsilon in epsilons]
+    print_table(("Study", f"Epsilon at delta {spending.delta:g}"), rows)
+    typer.echo(f"Lifetime cap: {spending.lifetime_cap or 'none'}")
+    if exact := ", ".join(spending.not_private):
+        typer.echo(f"No epsilon covers these studies, which were not private: {exact}")
+    if lost := ", ".join(spending.unknown):
+        typer.echo(f"Whether these were private is lost with their decisions: {lost}")
 
 
 @site.command()
 def replace_key(yes: Yes = False, home: Home = HOME) -> None:
     """Make a new key, if the old one is lost or exposed. Stop the site first."""
+    from oncofusion_client import operations
+
     opened = _open(home)
     confirm("The coordinator must enrol the new key, and every site pin it. Go on?", yes)
     with as_service(home / ".run.lock"):
-        opened.make_key()
-    _print_card(opened)
+        card = operations.replace_key(opened)
+    _print_card(card)

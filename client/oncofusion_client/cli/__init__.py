@@ -8,7 +8,7 @@ import typer
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.storage.files import output_folder, write_atomically
 from oncofusion.terminal import ModelFolder, Overwrite
-from oncofusion_client.site_cli import site
+from oncofusion_client.cli.site import site
 
 commands = typer.Typer()
 commands.add_typer(site, name="site")
@@ -78,8 +78,8 @@ def serve(
 
     import uvicorn
 
-    from oncofusion_client.use.page import page_app
     from oncofusion_client.use.trained import load_model
+    from oncofusion_client.web.page import page_app
 
     config = uvicorn.Config(
         page_app(load_model(model)), log_level="error", ws="none", proxy_headers=False

@@ -1,0 +1,48 @@
+"""The longer records of a site's operations, as text."""
+
+import textwrap
+
+import typer
+
+from oncofusion.terminal import print_table
+from oncofusion_client.home.data_check import DataCheck
+from oncofusion_client.home.notice import MAX_NAMES, Notice, name_lines
+
+_WIDTH = 96
+
+
+def notice_text(notice: Notice) -> str:
+    sections = ([title, *map(_bullet, lines)] for title, lines in notice.items())
+    return "\n\n".join("\n".join(lines) for lines in sections)
+
+
+def _bullet(line: str) -> str:
+    return textwrap.fill(
+        line, _WIDTH, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+    )
+
+
+def print_check(check: DataCheck, all_names: bool) -> None:
+    for line in check.reading.mapping:
+        typer.echo(line)
+    _print_notes(check.reading.notes)
+    if not check.loaded:
+        return
+    typer.echo(
+        f"\n{len(check.loaded.cohort):,} samples, of {check.cancers:,} cancer patients and "
+        f"{check.controls:,} controls."
+    )
+    rows = [
+        (item.name, item.samples, item.markers, f"{item.missing:.1%}", f"{item.censored:.1%}")
+        for item in check.modalities
+    ]
+    print_table(("Modality", "Samples", "Markers", "Missing", "Censored"), rows)
+    typer.echo("\nThese names leave the site in a study. Check that none is a patient's.")
+    for line in name_lines(check.loaded, None if all_names else MAX_NAMES):
+        typer.echo(line)
+    _print_notes(check.remarks)
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in notes:
+        typer.echo(f"Note: {note}")

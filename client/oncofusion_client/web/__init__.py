@@ -1,0 +1,1 @@
+"""Pages in a browser on the hospital's own machine."""
