@@ -10,6 +10,7 @@ from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Figure, Tally
 
 _REPLICATES = 300
+_NOBODY = 1e-9  # in place of a count of zero, which would divide
 
 
 def placements(scores: Array, is_cancer: bool, other_class: Distribution) -> Array:
@@ -20,6 +21,14 @@ def placements(scores: Array, is_cancer: bool, other_class: Distribution) -> Arr
 
 def area_under_roc(cancers: Distribution, controls: Distribution) -> float:
     return min(1.0, float(cancers.weights @ controls.share_below(cancers.points)) / cancers.total)
+
+
+def area_from_counts(controls: Array, cancers: Array) -> Array:
+    """Both are [..., bins], on the same rising bins. It is 0.5 where either class is empty."""
+    control_shares = controls / controls.sum(axis=-1, keepdims=True).clip(_NOBODY)
+    cancer_shares = cancers / cancers.sum(axis=-1, keepdims=True).clip(_NOBODY)
+    below = control_shares.cumsum(axis=-1) - control_shares / 2  # a tie counts as half
+    return 0.5 + (cancer_shares * (below - 0.5)).sum(axis=-1) * controls.any(axis=-1)
 
 
 def delong(value: float, cancers: Tally, controls: Tally) -> Figure:

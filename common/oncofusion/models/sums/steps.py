@@ -7,6 +7,7 @@ import numpy as np
 from oncofusion.models.sums import statistics
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
 from oncofusion.record import Array
+from oncofusion.stats.roc import area_from_counts
 
 NEWTON_STEPS = 12
 
@@ -58,10 +59,7 @@ def histograms(
 
 def areas(counts: Array) -> Array:
     """[members, features]: each feature's AUROC, from histograms of controls and cancers."""
-    controls, cancers = np.moveaxis(counts / counts.sum(axis=3, keepdims=True).clip(1e-9), 1, 0)
-    return 0.5 + (cancers * (controls.cumsum(axis=2) - controls / 2 - 0.5)).sum(
-        axis=2
-    ) * controls.any(axis=2)
+    return area_from_counts(counts[:, 0], counts[:, 1])
 
 
 def gram(program: SumFitted, design: FeatureSpec, width: int) -> Asking[Array]:

@@ -15,6 +15,7 @@ from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Z95, Estimate
 from oncofusion.stats.meta import plain_random_effects
 from oncofusion.stats.metrics import METRICS, Metric
+from oncofusion.stats.roc import area_from_counts
 from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Privacy
@@ -172,8 +173,7 @@ def _metrics(tables: dict[str, Array], privacy: Privacy) -> dict[str, tuple[Arra
 
 
 def _area(scores: Array) -> Array:
-    controls, cancers = np.moveaxis(scores / scores.sum(axis=-1, keepdims=True), -2, 0)
-    return (cancers * (controls.cumsum(axis=-1) - controls / 2)).sum(axis=-1)
+    return area_from_counts(scores[..., 0, :], scores[..., 1, :])
 
 
 def _interval(figure: tuple[float, float, float] | None) -> Estimate | None:
