@@ -34,7 +34,8 @@ def environment(**extra: str) -> dict[str, str]:
 class LoopbackConsortium:
     """`who` is a site's name, or "coordinator"."""
 
-    def __init__(self, root: Path, data: dict[str, Path]) -> None:
+    def __init__(self, root: Path, data: dict[str, Path], env: dict | None = None) -> None:
+        self.extra_environment = env or {}
         self.root, self.sites, self.port = root, list(data), free_port()
         self.processes: dict[str, subprocess.Popen] = {}
         self.fingerprints: dict[str, str] = {}
@@ -72,7 +73,7 @@ class LoopbackConsortium:
                 self._line(who, role, "run", *arguments),
                 stdout=log,
                 stderr=log,
-                env=environment(**env),
+                env=environment(**self.extra_environment, **env),
             )
 
     def launch_all(self) -> None:
@@ -123,7 +124,7 @@ class LoopbackConsortium:
             input=answers,
             capture_output=True,
             text=True,
-            env=environment(**env),
+            env=environment(**self.extra_environment, **env),
             timeout=600,
         )
         if "Traceback" in done.stderr or (check and done.returncode):
