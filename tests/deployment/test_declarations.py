@@ -11,10 +11,12 @@ from oncofusion.models.neural.convex import Convex
 from oncofusion.models.protocol import Update
 from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
+from oncofusion.security.enrolment import Address
 from oncofusion.study.plan import Plan
 from oncofusion_client import operations
 from oncofusion_client.cli.render import notice_text
 from oncofusion_client.release.exact import describe
+from oncofusion_server.home.home import CoordinatorHome
 from support.helpers import quick_plan, run
 from support.hospitals import answer, approve_all, conduct, make_homes, propose, spec_of
 
@@ -89,7 +91,9 @@ def test_a_site_that_requires_privacy_refuses_a_plan_without_it(homes):
         ({"models": ["logistic", "xgboost:only=protein"]}, True, True),
     ],
 )
-def test_the_notice_lists_what_this_plan_releases(homes, settings, updates, unmasked):
+def test_the_notice_lists_what_this_plan_releases(homes, settings, updates, unmasked, tmp_path):
+    coordinator = CoordinatorHome.create(tmp_path / "coordinator", Address.parse("127.0.0.1:8443"))
+    operations.join(homes["a"], coordinator.invitation())
     propose(homes["a"], spec_of(homes, Plan.model_validate(settings)))
     text = " ".join(notice_text(operations.proposal(homes["a"], "s").notice).split())
     assert ("weight updates" in text.lower()) == updates

@@ -1,6 +1,7 @@
 """What users stored with the last release opens whole, and gives the same answers."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -55,10 +56,11 @@ def test_homes_keep_their_keys_studies_ledgers_and_logs(release, marked_data, tm
         results = network.results("old")
     budget = network.site("a", "budget").stdout
     log = network.audit("a")
+    last_hash = network.site("a", "audit").stdout.split()[-1]
 
     network.extra_environment = {}
     assert network.site("a", "budget").stdout == budget
-    assert "intact" in network.site("a", "audit", "--expect", log[-1]["hash"]).stdout
+    assert "intact" in network.site("a", "audit", "--expect", last_hash).stdout
     assert "intact" in network.coordinator("audit").stdout
     assert "old" in network.site("a", "studies").stdout
     assert "finished" in network.study("status", "old").stdout
@@ -72,7 +74,6 @@ def test_homes_keep_their_keys_studies_ledgers_and_logs(release, marked_data, tm
         network.approve("new")
         assert network.results("new")["models"]["logistic"]["pooled"]["auroc"]
     assert network.audit("a")[: len(log)] == log
-    spent = dict(
-        line.rsplit(maxsplit=1) for line in network.site("a", "budget").stdout.splitlines()[2:5]
-    )
+    printed = network.site("a", "budget").stdout
+    spent = dict(re.findall(r"^(old|All together) +([\d.]+)", printed, re.MULTILINE))
     assert float(spent["All together"]) > float(spent["old"]) == pytest.approx(10, abs=0.1)
