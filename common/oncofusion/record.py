@@ -1,5 +1,7 @@
 """Typed, immutable records that may hold arrays, and their form as bytes."""
 
+import hashlib
+from collections.abc import Callable
 from typing import Annotated, Any, Self
 
 import msgpack
@@ -9,6 +11,9 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 from pydantic_core import core_schema
 
 Array = NDArray[Any]
+# An array, or a record's fields as plain data. Only the model that made it knows its form.
+Nested = Any
+_MAX_DEPTH = 8
 
 
 class Record(BaseModel):
@@ -27,7 +32,7 @@ class Name(str):
         return core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
 
 
-def _array_of(dtype: DTypeLike) -> PlainValidator:
+def _array_of(dtype: DTypeLike) -> Callable[[Any], Array]:
     little_endian = np.dtype(dtype).newbyteorder("<")
 
     def validate(value: Any) -> Array:
@@ -41,29 +46,53 @@ def _array_of(dtype: DTypeLike) -> PlainValidator:
             raise ValueError("holds a value that is not finite")
         return array
 
-    return PlainValidator(validate)
+    return validate
+
+
+_floats = _array_of(np.float32)
+
+
+def in_single_precision(value: Nested, depth: int = 0) -> Nested:
+    """As it would come out of a message or a checkpoint."""
+    if depth > _MAX_DEPTH:
+        raise ValueError("nested too deeply")
+    if isinstance(value, int | str):
+        return value
+    if isinstance(value, list):
+        return [in_single_precision(item, depth + 1) for item in value]
+    if isinstance(value, dict) and not isinstance(value.get("bytes"), bytes):
+        return {key: in_single_precision(item, depth + 1) for key, item in value.items()}
+    return _floats(value)
 
 
 _AS_IS = PlainSerializer(lambda array: array)
-Floats = Annotated[Array, _array_of(np.float32), _AS_IS]
-Doubles = Annotated[Array, _array_of(np.float64), _AS_IS]
-Integers = Annotated[Array, _array_of(np.int32), _AS_IS]
-Words = Annotated[Array, _array_of(np.uint32), _AS_IS]
-LongWords = Annotated[Array, _array_of(np.uint64), _AS_IS]
+Floats = Annotated[Array, PlainValidator(_array_of(np.float32)), _AS_IS]
+Doubles = Annotated[Array, PlainValidator(_array_of(np.float64)), _AS_IS]
+Integers = Annotated[Array, PlainValidator(_array_of(np.int32)), _AS_IS]
+Words = Annotated[Array, PlainValidator(_array_of(np.uint32)), _AS_IS]
+LongWords = Annotated[Array, PlainValidator(_array_of(np.uint64)), _AS_IS]
+NestedField = Annotated[Nested, PlainValidator(in_single_precision), _AS_IS]
 
 
 class ShapeError(ValueError):
     pass
 
 
-def require_shapes(shape: tuple[int, ...], **arrays: Array) -> None:
+def require_shapes(shape: tuple[int, ...], **arrays: Nested) -> None:
     for name, array in arrays.items():
-        if array.shape != shape:
-            raise ShapeError(f"{name} has shape {array.shape}, not {shape}")
+        found = getattr(array, "shape", None)
+        if found != shape:
+            raise ShapeError(f"{name} has shape {found}, not {shape}")
 
 
 def to_bytes(record: BaseModel) -> bytes:
     return msgpack.packb(record.model_dump(), default=_pack_array)
+
+
+def digest_of(value: Nested) -> bytes:
+    is_array = isinstance(value, np.ndarray)
+    content = value.data if is_array else msgpack.packb(value, default=_pack_array)
+    return hashlib.sha256(content).digest()
 
 
 def from_bytes(content: bytes) -> Any:

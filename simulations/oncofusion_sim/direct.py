@@ -8,16 +8,16 @@ import numpy as np
 from oncofusion.models.protocol import Memory, Model, TrainingRows
 from oncofusion.models.rounds import Totals, train_in_rounds
 from oncofusion.preprocessing.recipe import Inputs
-from oncofusion.record import Array
+from oncofusion.record import Array, Nested
 
 _NAME = "the only training"
 
 
-def train_directly(model: Model, sites: Sequence[TrainingRows], rng: np.random.Generator) -> Array:
+def train_directly(model: Model, sites: Sequence[TrainingRows], rng: np.random.Generator) -> Nested:
     learners = [model.learner(rows) for rows in sites]
     memories = [Memory() for _ in sites]
 
-    def ask_sites(index: int, broadcasts: dict[str, Array], _: dict[str, int]) -> Totals:
+    def ask_sites(index: int, broadcasts: dict[str, Nested], _: dict[str, int]) -> Totals:
         updates = [
             learner.update(broadcasts[_NAME], memory, index, rng)
             for learner, memory in zip(learners, memories, strict=True)
@@ -43,5 +43,5 @@ def pooled_rows(sites: Sequence[TrainingRows]) -> TrainingRows:
     return TrainingRows(inputs, cancer, origin, patient, inner_fold, 1.0)
 
 
-def out_of_fold(model: Model, weights: Array, rows: TrainingRows) -> Array:
+def out_of_fold(model: Model, weights: Nested, rows: TrainingRows) -> Array:
     return model.score(weights, rows.inputs).logit[rows.inner_fold, np.arange(len(rows.cancer))]

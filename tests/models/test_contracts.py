@@ -13,6 +13,7 @@ from oncofusion.models.build import build_model
 from oncofusion.models.names import ModelName
 from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
 from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.record import digest_of
 from oncofusion_client.data.folder import read_cohort
 from support.opacus_twin import unmasked_batch
 
@@ -21,6 +22,12 @@ pytestmark = pytest.mark.xdist_group("models")
 every_model = pytest.mark.parametrize(
     "name", [*model_names(), *(f"oncofusion:{variant}" for variant in (*ABLATIONS, "only=protein"))]
 )
+
+
+def cut_short(weights):
+    if isinstance(weights, dict):
+        return {name: cut_short(part) for name, part in weights.items()}
+    return weights.ravel()[:-1]
 
 
 @every_model
@@ -36,14 +43,14 @@ def test_scores_are_finite_useful_and_independent_of_other_samples(name, federat
     assert not scores.origin.any() or np.allclose(scores.origin.sum(axis=2), 1, atol=1e-5)
     empty = replace(test.inputs[:2], scores=[part[:2] * np.nan for part in test.inputs.scores])
     assert np.isfinite(model.score(weights, empty).logit).all()
-    assert model.accepts(weights) and not model.accepts(weights[:-1])
+    assert model.accepts(weights) and not model.accepts(cut_short(weights))
 
 
 @pytest.mark.parametrize("name", ["random_forest", "xgboost", "lightgbm"])
 def test_every_leaf_holds_a_group(name, federation):
     model, rows = federation.trained(name)[0], federation.sites[3]
     site = model.learner(rows)
-    nodes = model.nodes(site.update(np.zeros(1, "f4"), {}, 0, np.random.default_rng(0)).trees)
+    nodes = model.nodes(site.update(np.zeros(0, "f4"), {}, 0, np.random.default_rng(0)).trees)
     roots = [*np.flatnonzero(nodes[:, MEMBER] >= 0), len(nodes)]
     for start, end in pairwise(roots):
         tree = np.column_stack([nodes[start:end, :VALUES], np.arange(end - start)])
@@ -62,7 +69,7 @@ def test_a_program_goes_on_after_a_restart_in_any_round(name, federation):
             model._live = None
             return getattr(model, key)
 
-    np.testing.assert_array_equal(federation.train(Forgetful(), federation.sites), weights)
+    assert digest_of(federation.train(Forgetful(), federation.sites)) == digest_of(weights)
 
 
 @pytest.fixture(params=["oncofusion", "logistic"])

@@ -17,6 +17,7 @@ from support.helpers import ONCOFUSION, QUICK_PLAN
 from support.loopback import wait_until
 
 # Writes a second output over the first, and sends itself a signal before its nth rename.
+AS_WITHOUT_NOHUP = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
 INTERRUPTED_RUN = """
 import itertools, os, sys
 from pathlib import Path
@@ -102,7 +103,9 @@ def test_a_signal_at_any_point_keeps_the_earlier_output(tmp_path, ending):
     before = contents(tmp_path)
     for nth in itertools.count():
         arguments = map(str, (out, int(ending), nth))
-        done = subprocess.run([sys.executable, "-c", INTERRUPTED_RUN, *arguments])
+        done = subprocess.run(
+            [sys.executable, "-c", AS_WITHOUT_NOHUP + INTERRUPTED_RUN, *arguments]
+        )
         if done.returncode == 0:
             break
         assert done.returncode == -ending

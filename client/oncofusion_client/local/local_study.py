@@ -25,7 +25,7 @@ from oncofusion.protocol.exchanges.evaluate import Evaluate
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.protocol.exchanges.train import Train
 from oncofusion.protocol.refusal import Reason
-from oncofusion.record import Array, ShapeError
+from oncofusion.record import Array, Nested, ShapeError
 from oncofusion.study.folds import Fold
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.spec import StudySpec
@@ -184,7 +184,7 @@ class LocalStudy:
         way = declaration_of(training.model).left_out
         return self._patients.inner_folds_for(way, training.fold, vital)
 
-    def _require_weights(self, weights: dict[str, Array], folds: set[str]) -> None:
+    def _require_weights(self, weights: dict[str, Nested], folds: set[str]) -> None:
         require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
         for name, vector in weights.items():
             require_in_plan(self._model(name).accepts(vector), "Weights of another size.")

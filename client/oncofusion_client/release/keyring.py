@@ -22,7 +22,7 @@ class Addend:
     # The mask depends on both of these. Sites that were asked different things then produce noise,
     # and a site restored from a backup cannot be made to use one mask on two answers.
     label: tuple[str | int, ...]  # the first names the sum in the site's log
-    question: bytes | memoryview
+    question: bytes
 
 
 class Keyring:

@@ -13,7 +13,7 @@ from oncofusion.protocol.exchanges.describe import Describe
 from oncofusion.protocol.exchanges.evaluate import Evaluate
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.protocol.exchanges.train import Train
-from oncofusion.record import Array, to_bytes
+from oncofusion.record import Array, Nested, digest_of, to_bytes
 from oncofusion_client.local.local_study import LocalStudy
 from oncofusion_client.release.keyring import Addend, Keyring
 from oncofusion_client.release.site import Site
@@ -78,10 +78,10 @@ class Regime(ABC):
         trees = {name: update.trees for name, update in updates.items() if len(update.trees)}
         return Answer(Sums(trees=trees), addends)
 
-    def _addend(self, training: str, step: str | int, values: Array, weights: Array) -> Addend:
+    def _addend(self, training: str, step: str | int, values: Array, weights: Nested) -> Addend:
         fold = self.study.lineup.trainings[training].fold
         label = (training, step, self._recipe_digests[fold.name])
-        return Addend(values, fold.training_sites, label, weights.data)
+        return Addend(values, fold.training_sites, label, digest_of(weights))
 
     def _keep_predictions(self) -> None:
         self._site.keep_predictions(self._spec.id, self.study.prediction_rows())

@@ -12,7 +12,7 @@ from oncofusion.protocol.exchange import Reply, Request, Summed, Sums
 from oncofusion.protocol.exchanges.consent import PROPOSE
 from oncofusion.protocol.menu import AnyExchange, steps_of
 from oncofusion.protocol.refusal import Reason
-from oncofusion.record import Floats, Record, to_bytes
+from oncofusion.record import NestedField, Record, to_bytes
 from oncofusion.security.secure_sum import new_secret
 from oncofusion.storage.records import UnreadableError, restart_advice
 from oncofusion.study.plan import RegimeName
@@ -49,7 +49,7 @@ class Journal(Record):
     reply: bytes = b""
     release: str = ""  # names the reply in the ledger
     charges: list[Charge] = []
-    memories: dict[str, dict[str, Floats]] = {}  # of each running training
+    memories: dict[str, NestedField] = {}  # of each running training
 
 
 class Session:

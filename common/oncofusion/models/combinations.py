@@ -1,13 +1,11 @@
 """Models made of other models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from oncofusion.models.packing import pack, unpack
 from oncofusion.models.protocol import (
-    NOTHING,
     Learner,
     Memory,
     Model,
@@ -16,137 +14,110 @@ from oncofusion.models.protocol import (
     TrainingRows,
     Update,
 )
+from oncofusion.models.rounds import Totals, broadcasts_of, combined, most_rounds, update_sizes
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.record import Array, ShapeError
-
-
-def part_of(state: State, name: object) -> State:
-    prefix = f"{name}/"
-    return {
-        key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)
-    }
-
-
-def as_part(state: State, name: object) -> State:
-    return {f"{name}/{key}": value for key, value in state.items()}
+from oncofusion.record import Array, Nested, NestedField, Record, ShapeError
 
 
 class Bundle:
-    """Several models that train in the same rounds. Its weights are all of theirs."""
+    """Several models that train as one. States, messages and weights hold each one's by name."""
 
-    def __init__(self, models: Sequence[Model]) -> None:
-        self.models, self.rounds = models, max(model.rounds for model in models)
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self.models = models
+        self.rounds = most_rounds(models)
 
     def start(self, rng: np.random.Generator) -> State:
-        return {
-            key: value
-            for at, model in enumerate(self.models)
-            for key, value in as_part(model.start(rng), at).items()
-        }
+        return {name: model.start(rng) for name, model in self.models.items()}
 
-    def broadcast(self, state: State, round_index: int) -> Array | None:
-        running = self._running(state, round_index)
-        return (
-            pack([running.get(at, NOTHING) for at in range(len(self.models))]) if running else None
-        )
+    def broadcast(self, state: State, round_index: int) -> dict[str, Nested] | None:
+        return broadcasts_of(self.models, state, round_index) or None
 
     def update_size(self, state: State, round_index: int) -> int:
-        return sum(
-            self.models[at].update_size(part_of(state, at), round_index)
-            for at in self._running(state, round_index)
-        )
+        return sum(self._sizes(state, round_index).values())
 
     def learner(self, rows: TrainingRows) -> "_BundleLearner":
-        return _BundleLearner([model.learner(rows) for model in self.models])
+        return _BundleLearner({name: model.learner(rows) for name, model in self.models.items()})
 
     def combine(
-        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+        self, state: State, total: Array, round_index: int, trees: Sequence[Nested]
     ) -> State:
-        running, state, grown = (
-            self._running(state, round_index),
-            dict(state),
-            [*map(unpack, trees)],
+        sizes = self._sizes(state, round_index)
+        shares = np.split(total, np.cumsum(list(sizes.values()))[:-1])
+        totals = Totals(
+            sums=dict(zip(sizes, shares, strict=True)),
+            trees={name: [site[name] for site in trees if name in site] for name in sizes},
         )
-        for place, at in enumerate(running):
-            model, own = self.models[at], part_of(state, at)
-            share, total = np.split(total, [model.update_size(own, round_index)])
-            state |= as_part(
-                model.combine(own, share, round_index, [site[place] for site in grown]), at
-            )
-        for at in set(range(len(self.models))) - set(running):
-            state[f"{at}/stopped"] = NOTHING
-        return state
+        return state | combined(self.models, state, totals, round_index)
 
-    def weights(self, state: State) -> Array:
-        return pack([model.weights(part_of(state, at)) for at, model in enumerate(self.models)])
+    def weights(self, state: State) -> Nested:
+        return {name: model.weights(state[name]) for name, model in self.models.items()}
 
-    def _running(self, state: State, round_index: int) -> dict[int, Array]:
-        return {
-            at: broadcast
-            for at, model in enumerate(self.models)
-            if round_index < model.rounds
-            and f"{at}/stopped" not in state
-            and (broadcast := model.broadcast(part_of(state, at), round_index)) is not None
-        }
+    def _sizes(self, state: State, round_index: int) -> dict[str, int]:
+        running = broadcasts_of(self.models, state, round_index)
+        return update_sizes(self.models, state, running, round_index)
 
 
 class _BundleLearner:
-    def __init__(self, learners: list[Learner]) -> None:
+    def __init__(self, learners: Mapping[str, Learner]) -> None:
         self._learners = learners
 
     def update(
-        self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
+        self, broadcast: Nested, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
-        if len(parts := unpack(broadcast)) != len(self._learners):
-            raise ShapeError("not a part for each model")
+        if not (
+            isinstance(broadcast, dict) and broadcast and set(broadcast) <= set(self._learners)
+        ):
+            raise ShapeError("not a broadcast for these models")
         updates = {
-            at: self._learners[at].update(part, part_of(memory, at), round_index, rng)
-            for at, part in enumerate(parts)
-            if len(part)
+            name: learner.update(broadcast[name], memory.get(name, {}), round_index, rng)
+            for name, learner in self._learners.items()
+            if name in broadcast
         }
-        trees = [update.trees for update in updates.values()]
         return Update(
-            np.concatenate([update.summed for update in updates.values()]),
-            {
-                key: value
-                for at, update in updates.items()
-                for key, value in as_part(update.memory, at).items()
-            },
-            pack(trees) if any(map(len, trees)) else NOTHING,
+            summed=np.concatenate([update.summed for update in updates.values()]),
+            memory={name: update.memory for name, update in updates.items()},
+            trees={name: np.asarray(own.trees) for name, own in updates.items() if len(own.trees)},
         )
 
 
+class Chosen(Record):
+    candidate: str  # its number in the tuning grid
+    weights: NestedField
+
+
 class Tuned(Bundle):
-    """Keeps the candidate with the lowest out-of-fold loss. Its weights begin with that index."""
+    """Trains every candidate, and keeps the one with the lowest out-of-fold loss."""
+
+    def __init__(self, candidates: Sequence[Model]) -> None:
+        super().__init__({str(number): model for number, model in enumerate(candidates)})
 
     def combine(
-        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+        self, state: State, total: Array, round_index: int, trees: Sequence[Nested]
     ) -> State:
         state = super().combine(state, total, round_index, trees)
-        best = np.argmin([state[f"{at}/best_loss"] for at in range(len(self.models))])
-        return state | {"choice": np.array([best], np.float32), "losses": state[f"{best}/losses"]}
+        best = min(self.models, key=lambda name: state[name]["best_loss"].item())
+        return state | {"best": best, "losses": state[best]["losses"]}
 
-    def weights(self, state: State) -> Array:
-        best = int(state["choice"][0])
-        return np.append(state["choice"], self.models[best].weights(part_of(state, best)))
+    def weights(self, state: State) -> Nested:
+        best = state["best"]
+        return Chosen(candidate=best, weights=self.models[best].weights(state[best])).model_dump()
 
-    @staticmethod
-    def choice(weights: Array) -> int:
-        """The index of the candidate that was kept."""
-        return int(weights[0])
-
-    def ranking(self, weights: Array) -> list[str]:
+    def ranking(self, weights: Nested) -> list[str]:
         return []
 
-    def needs(self, weights: Array) -> list[str]:
+    def needs(self, weights: Nested) -> list[str]:
         return []
 
-    def accepts(self, weights: Array) -> bool:
-        known = len(weights) > 0 and weights[0] in range(len(self.models))
-        return known and self.models[int(weights[0])].accepts(weights[1:])
+    def accepts(self, weights: Nested) -> bool:
+        try:
+            chosen = Chosen.model_validate(weights)
+            return self.models[chosen.candidate].accepts(chosen.weights)
+        except (ValueError, KeyError):
+            return False
 
-    def score(self, weights: Array, inputs: Inputs) -> Scores:
-        return self.models[int(weights[0])].score(weights[1:], inputs)
+    def score(self, weights: Nested, inputs: Inputs) -> Scores:
+        chosen = Chosen.model_validate(weights)
+        return self.models[chosen.candidate].score(chosen.weights, inputs)
 
 
 class Restricted:
@@ -158,22 +129,25 @@ class Restricted:
         self._kept = [at for at, name in enumerate(recipe.modalities) if name in names]
         modalities = dict([*recipe.modalities.items()][at] for at in self._kept or [0])
         self._markers = [marker for part in modalities.values() for marker in part.scaling.markers]
-        self._model = model = build(recipe.changed(modalities=modalities))
-        self.rounds, self.start, self.broadcast = model.rounds, model.start, model.broadcast
-        self.update_size, self.combine, self.weights = (
-            model.update_size,
-            model.combine,
-            model.weights,
-        )
-        self.ranking, self.accepts = model.ranking, model.accepts
+        model = build(recipe.changed(modalities=modalities))
+        self._model = model
+        # The coordinator's half needs no narrowing.
+        self.rounds = model.rounds
+        self.start = model.start
+        self.broadcast = model.broadcast
+        self.update_size = model.update_size
+        self.combine = model.combine
+        self.weights = model.weights
+        self.ranking = model.ranking
+        self.accepts = model.accepts
 
-    def needs(self, weights: Array) -> list[str]:
+    def needs(self, weights: Nested) -> list[str]:
         return self._model.needs(weights) or self._markers
 
     def learner(self, rows: TrainingRows) -> Learner:
         return self._model.learner(replace(rows, inputs=self._narrowed(rows.inputs)))
 
-    def score(self, weights: Array, inputs: Inputs) -> Scores:
+    def score(self, weights: Nested, inputs: Inputs) -> Scores:
         return self._model.score(weights, self._narrowed(inputs))
 
     def _narrowed(self, inputs: Inputs) -> Inputs:

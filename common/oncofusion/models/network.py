@@ -131,7 +131,7 @@ class NetworkModel:
         return []
 
     def accepts(self, weights: Array) -> bool:
-        return weights.shape == (self.network.size,)
+        return getattr(weights, "shape", None) == (self.network.size,)
 
     def score(self, weights: Array, inputs: Inputs) -> Scores:
         network = self.network

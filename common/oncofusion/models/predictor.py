@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from oncofusion.models.protocol import Model, Scores
 from oncofusion.preprocessing.recipe import Inputs
-from oncofusion.record import Array, Floats, Record, to_bytes
+from oncofusion.record import Array, NestedField, Record, to_bytes
 from oncofusion.stats.calibration import Calibration
 
 
@@ -35,7 +35,7 @@ class Predictions:
 
 
 class Predictor(Record):
-    weights: Floats
+    weights: NestedField
     calibration: Calibration
 
     @property

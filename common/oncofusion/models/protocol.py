@@ -9,11 +9,11 @@ import numpy as np
 from scipy.special import softmax
 
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.record import Array
+from oncofusion.record import Array, Nested
 from oncofusion.seeds import stream
 
-Memory = dict[str, Array]  # what a site keeps between rounds
-State = dict[str, Array]  # what the coordinator keeps
+Memory = dict[str, Nested]  # what a site keeps between rounds
+State = dict[str, Nested]  # what the coordinator keeps
 NOTHING = np.zeros(0, np.float32)
 
 
@@ -102,26 +102,26 @@ class Scores:
 class Update(NamedTuple):
     summed: Array  # leaves only under the secure sum
     memory: Memory
-    trees: Array = NOTHING  # grown at the site, and sent as they are
+    trees: Array | dict[str, Array] = NOTHING  # grown at the site, and sent as they are
 
 
 class Learner(Protocol):
     """The site's half of a training."""
 
     def update(
-        self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
+        self, broadcast: Nested, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
         """One round of local work."""
 
 
 class Model(Protocol):
-    """An ensemble in which member m leaves out inner fold m. Messages are flat vectors."""
+    """An ensemble in which member m leaves out inner fold m. Sums are flat vectors."""
 
     rounds: int  # at most
 
     def start(self, rng: np.random.Generator) -> State: ...
 
-    def broadcast(self, state: State, round_index: int) -> Array | None:
+    def broadcast(self, state: State, round_index: int) -> Nested | None:
         """What the sites need for this round, or None once training is over."""
 
     def update_size(self, state: State, round_index: int) -> int: ...
@@ -129,19 +129,19 @@ class Model(Protocol):
     def learner(self, rows: TrainingRows) -> Learner: ...
 
     def combine(
-        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+        self, state: State, total: Array, round_index: int, trees: Sequence[Nested]
     ) -> State:
         """A state may hold `losses`: the out-of-fold loss before each round."""
 
-    def weights(self, state: State) -> Array:
+    def weights(self, state: State) -> Nested:
         """All that scoring needs."""
 
-    def ranking(self, weights: Array) -> list[str]:
+    def ranking(self, weights: Nested) -> list[str]:
         """The markers that matter most, if the method ranks them."""
 
-    def needs(self, weights: Array) -> list[str]:
+    def needs(self, weights: Nested) -> list[str]:
         """The markers that it reads, or none if it can read all."""
 
-    def accepts(self, weights: Array) -> bool: ...
+    def accepts(self, weights: Nested) -> bool: ...
 
-    def score(self, weights: Array, inputs: Inputs) -> Scores: ...
+    def score(self, weights: Nested, inputs: Inputs) -> Scores: ...

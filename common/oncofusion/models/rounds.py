@@ -1,23 +1,21 @@
 """The training loop. Any number of models advance in the same rounds."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from oncofusion.models.protocol import Model, State
-from oncofusion.record import Array
+from oncofusion.record import Array, Nested, in_single_precision
 
 
 class Totals(NamedTuple):
     """What the sites made of one round, by training."""
 
     sums: Mapping[str, Array]
-    trees: Mapping[str, list[Array]]  # each site's
+    trees: Mapping[str, list[Nested]]  # each site's
 
 
 # Takes the round's index, and each running training's broadcast and the size of its sum.
-AskSites = Callable[[int, dict[str, Array], dict[str, int]], Totals]
+AskSites = Callable[[int, dict[str, Nested], dict[str, int]], Totals]
 
 
 def most_rounds(models: Mapping[str, Model]) -> int:
@@ -28,27 +26,40 @@ def train_in_rounds(
     models: Mapping[str, Model], states: dict[str, State], rounds_done: int, ask_sites: AskSites
 ) -> Iterator[dict[str, State]]:
     """Yields all the states after each round, until every model has stopped."""
-    states = {name: _as_stored(state) for name, state in states.items()}
+    # A checkpoint holds single precision, and a resumed study must give the same result.
+    states = in_single_precision(states)
     for index in range(rounds_done, most_rounds(models)):
-        broadcasts = {
-            name: model.broadcast(states[name], index)
-            for name, model in models.items()
-            if index < model.rounds
-        }
-        running = {name: sent for name, sent in broadcasts.items() if sent is not None}
+        running = broadcasts_of(models, states, index)
         if not running:
             return
-        sizes = {name: models[name].update_size(states[name], index) for name in running}
-        totals = ask_sites(index, running, sizes)
-        states = states | {
-            name: _as_stored(
-                models[name].combine(states[name], totals.sums[name], index, totals.trees[name])
-            )
-            for name in running
-        }
+        totals = ask_sites(index, running, update_sizes(models, states, running, index))
+        states = states | in_single_precision(combined(models, states, totals, index))
         yield states
 
 
-def _as_stored(state: State) -> State:
-    """A checkpoint holds single precision, and a resumed study must give the same result."""
-    return {key: np.ascontiguousarray(value, np.float32) for key, value in state.items()}
+def broadcasts_of(
+    models: Mapping[str, Model], states: Mapping[str, State], index: int
+) -> dict[str, Nested]:
+    """Of the models that run in this round."""
+    broadcasts = {
+        name: model.broadcast(states[name], index)
+        for name, model in models.items()
+        if index < model.rounds
+    }
+    return {name: sent for name, sent in broadcasts.items() if sent is not None}
+
+
+def update_sizes(
+    models: Mapping[str, Model], states: Mapping[str, State], running: Iterable[str], index: int
+) -> dict[str, int]:
+    return {name: models[name].update_size(states[name], index) for name in running}
+
+
+def combined(
+    models: Mapping[str, Model], states: Mapping[str, State], totals: Totals, index: int
+) -> dict[str, State]:
+    """The next states of the models that ran."""
+    return {
+        name: models[name].combine(states[name], total, index, totals.trees[name])
+        for name, total in totals.sums.items()
+    }

@@ -40,7 +40,8 @@ class Summed(Reply):
 
 class Sums(Summed):
     kind: Literal["sums"] = "sums"
-    trees: dict[str, Floats] = {}  # not masked, and only from a model that declares them
+    # Not masked, and only from a model that declares them. A model of several names each one's.
+    trees: dict[str, Floats | dict[str, Floats]] = {}
 
 
 RequestT = TypeVar("RequestT", bound=Request, covariant=True)

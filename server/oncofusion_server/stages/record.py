@@ -1,15 +1,15 @@
 """What the results keep of each model's trainings."""
 
-import hashlib
 import timeit
 from dataclasses import dataclass
 from functools import partial
 
 from oncofusion.models.build import build_model, tuning_grid
-from oncofusion.models.combinations import Tuned
+from oncofusion.models.combinations import Chosen
 from oncofusion.models.predictor import Predictor
 from oncofusion.models.protocol import Model
 from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.record import digest_of
 from oncofusion.stats.roc import area_under_roc
 from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
@@ -84,6 +84,6 @@ class Trained:
             losses=self.runs[name].losses,
             out_of_fold_auroc=area_under_roc(*self.scores[name]),
             calibration=predictor.calibration,
-            weights_sha256=hashlib.sha256(predictor.weights.data).hexdigest(),
-            tuned=grid[Tuned.choice(predictor.weights)] if len(grid) > 1 else {},
+            weights_sha256=digest_of(predictor.weights).hex(),
+            tuned=grid[int(Chosen(**predictor.weights).candidate)] if len(grid) > 1 else {},
         )

@@ -9,20 +9,20 @@ from oncofusion.models.build import build_model
 from oncofusion.models.rounds import Totals, most_rounds, train_in_rounds
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.train import TRAIN, Train
-from oncofusion.record import Array, Floats, Record
+from oncofusion.record import Nested, NestedField, Record
 from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium, Sum
 
 
 @dataclass(frozen=True)
 class Run:
-    weights: Array
+    weights: Nested
     losses: list[float]  # out of fold, before each round, if the model has them
 
 
 class Checkpoint(Record):
     rounds_done: int
-    states: dict[str, dict[str, Floats]]
+    states: dict[str, NestedField]
 
 
 def train(
@@ -38,7 +38,7 @@ def train(
         for name, training in lineup.trainings.items()
     }
 
-    def ask_sites(index: int, broadcasts: dict[str, Array], sizes: dict[str, int]) -> Totals:
+    def ask_sites(index: int, broadcasts: dict[str, Nested], sizes: dict[str, int]) -> Totals:
         on_round(index, most_rounds(models))
         requests = {
             site: Train(round=index, broadcasts=own)

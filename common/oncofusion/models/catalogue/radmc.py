@@ -1,25 +1,36 @@
 """clinic-RadmC: a score for each wide modality, fused with clinical factors."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import ndtri
 
 from oncofusion.modalities import COVARIATES
 from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import steps
-from oncofusion.models.sums.fitted import Asking, FeatureSpec, SumFitted
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, Given, SumFitted
 from oncofusion.models.sums.selectors import backward_aic, lasso, least_redundant
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.record import Array
+from oncofusion.record import Array, Floats, Integers, Record
 from oncofusion.study.plan import Plan
 
 _SIGNIFICANT = ndtri(1 - 0.01 / 2)
-_MAX_CANDIDATES, _MAX_RANKED, _MAX_FACTORS = 250, 100, 40
-_STANDARD, _WEIGHTED, _FUSED = range(3)
+_MAX_CANDIDATES = 250
+_MAX_RANKED = 100
+_MAX_FACTORS = 40
+_STANDARD = "standard"
+_WEIGHTED = "weighted"
+_FUSED = "fused"
 
 
-class RadmC(SumFitted):
+class Fitted(Record):
+    by_modality: Floats  # [members, wide modalities, markers + 1]: each score's coefficients
+    factors: Integers  # the clinical markers
+    kept: Floats  # [1, scores and factors]: 1 where backward selection kept it
+    fusion: Floats  # [members, 1, scores and factors + 1]
+
+
+class RadmC(SumFitted[Fitted]):
+    fitted = Fitted
+
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self.most_questions = 2 + (len(recipe.modalities) + 2) * (steps.NEWTON_STEPS + 1)
         super().__init__(plan, recipe)
@@ -30,7 +41,7 @@ class RadmC(SumFitted):
         self._clinical = np.flatnonzero(clinical)
         self._omics = [np.flatnonzero(kinds == name) for name in dict.fromkeys(kinds[~clinical])]
 
-    def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
+    def fit(self, prelude_weights: Given) -> Asking[Fitted]:
         width = len(self.recipe.markers())
         classes = yield from steps.moments(self, FeatureSpec(_STANDARD), width)
         counts = yield from steps.histograms(
@@ -46,18 +57,22 @@ class RadmC(SumFitted):
         for at, markers in enumerate(self._omics):
             chosen, weights = yield from self._select(markers, evidence, classes)
             line, _ = yield from steps.fit_lines(
-                self, FeatureSpec(_WEIGHTED, [chosen, weights]), chosen.shape[1], hinge=True
+                self,
+                FeatureSpec(_WEIGHTED, {"markers": chosen, "weights": weights}),
+                chosen.shape[1],
+                hinge=True,
             )
             np.put_along_axis(lines[:, at], chosen, line[:, 0, :-1] * weights, axis=1)
             lines[:, at, -1] = line[:, 0, -1]
         factors = self._clinical[steps.best(evidence[:, self._clinical].mean(axis=0), _MAX_FACTORS)]
         kept = np.ones((1, len(self._omics) + len(factors)))
         for refit in (False, True):
-            design = FeatureSpec(_FUSED, [lines, factors, kept], out_of_fold=True)
+            given = {"by_modality": lines, "factors": factors, "kept": kept}
+            design = FeatureSpec(_FUSED, given, out_of_fold=True)
             fusion, hessians = yield from steps.fit_lines(self, design, kept.shape[1], penalty=0.01)
             if not refit:
                 kept = backward_aic(fusion.mean(axis=(0, 1)), hessians.mean(axis=(0, 1)))[None]
-        return [lines, factors, kept, fusion]
+        return Fitted(by_modality=lines, factors=factors, kept=kept, fusion=fusion)
 
     def _select(
         self, markers: Array, evidence: Array, classes: steps.Moments
@@ -68,7 +83,7 @@ class RadmC(SumFitted):
         relevance = np.take_along_axis(classes.correlation_with_class(), candidates, axis=1)
         grams = yield from steps.gram(
             self,
-            FeatureSpec(_WEIGHTED, [candidates, np.ones(candidates.shape)]),
+            FeatureSpec(_WEIGHTED, {"markers": candidates, "weights": np.ones(candidates.shape)}),
             candidates.shape[1],
         )
         weights = np.zeros(candidates.shape)
@@ -90,25 +105,26 @@ class RadmC(SumFitted):
             weights, order, axis=1
         )
 
-    def features(self, stage: int, parts: Sequence[Array], inputs: Inputs) -> Array:
+    def features(self, stage: str, given: Given, inputs: Inputs) -> Array:
         if stage == _STANDARD:
             return self.standard_scores(inputs)
         if stage == _WEIGHTED:
-            return steps.columns(inputs.matrix(), parts[0]) * parts[1][:, None]
-        lines, factors, kept = parts[:3]
-        clinical = steps.columns(inputs.matrix(), np.tile(factors, (self.members, 1)))
-        return (
-            np.concatenate([steps.along(lines, inputs.matrix()).clip(-8, 8), clinical], axis=2)
-            * kept
-        )
+            return steps.columns(inputs.matrix(), given["markers"]) * given["weights"][:, None]
+        scores = steps.linear_predictor(given["by_modality"], inputs.matrix())
+        clinical = steps.columns(inputs.matrix(), np.tile(given["factors"], (self.members, 1)))
+        return np.concatenate([scores.clip(-8, 8), clinical], axis=2) * given["kept"]
 
-    def predict(self, parts: list[Array], inputs: Inputs) -> Scores:
+    def predict(self, fitted: Fitted, inputs: Inputs) -> Scores:
         return Scores.of(
-            steps.along(parts[3], self.features(_FUSED, parts, inputs))[..., 0], None, inputs
+            steps.linear_predictor(fitted.fusion, self.features(_FUSED, dict(fitted), inputs))[
+                ..., 0
+            ],
+            None,
+            inputs,
         )
 
-    def ranked(self, parts: list[Array]) -> Array:
-        sizes = np.abs(parts[0][..., :-1]).sum(axis=(0, 1))
+    def ranked(self, fitted: Fitted) -> Array:
+        sizes = np.abs(fitted.by_modality[..., :-1]).sum(axis=(0, 1))
         return steps.best(sizes, int(np.count_nonzero(sizes)))
 
 

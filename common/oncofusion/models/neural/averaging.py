@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from oncofusion.models import aggregation_rules
-from oncofusion.models.combinations import as_part, part_of
 from oncofusion.models.layers import Layers, initial_weights
 from oncofusion.models.network import NetworkModel
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
@@ -69,7 +68,7 @@ class Averaged(NetworkModel):
         kept: State = {}
         if rule := aggregation_rules().get(self.network.plan.training.aggregation):
             following[: len(sent)], kept = rule.load()(
-                following[: len(sent)].copy(), part_of(state, "rule")
+                following[: len(sent)].copy(), state.get("rule", {})
             )
         following[: len(sent)] += sent
         is_best = loss < state["losses"][self._first_kept_round :].min(initial=np.inf)
@@ -78,7 +77,7 @@ class Averaged(NetworkModel):
             "best": sent if is_best else state["best"],
             "best_loss": np.array([loss]) if is_best else state["best_loss"],
             "losses": np.append(state["losses"], loss),
-            **as_part(kept, "rule"),
+            "rule": kept,
         }
 
     def weights(self, state: State) -> Array:

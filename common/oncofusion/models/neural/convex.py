@@ -16,7 +16,6 @@ from scipy.special import logit
 from torch import Tensor
 
 from oncofusion.disclosure.members import origins_of_groups, secret_weights
-from oncofusion.models.combinations import as_part, part_of
 from oncofusion.models.network import LinearNetwork, NetworkModel, Outputs
 from oncofusion.models.neural import lbfgs
 from oncofusion.models.neural.batches import Batch
@@ -49,15 +48,15 @@ class Convex(NetworkModel):
         table[:, :_PENALTIES, -1] = logit(self._prevalence)
         detection, origin = self._problems(table)
         return {
-            **as_part(lbfgs.start(detection), "detection"),
-            **as_part(lbfgs.start(origin), "origin"),
+            "detection": lbfgs.start(detection),
+            "origin": lbfgs.start(origin),
             "out_of_fold": np.zeros(len(detection)),
             "losses": np.zeros(0),
         }
 
     def broadcast(self, state: State, round_index: int) -> Array | None:
         if round_index >= _MIN_ROUNDS:
-            gain = max(state[f"{head}/expected_gain"].max() for head in ("detection", "origin"))
+            gain = max(state[head]["expected_gain"].max() for head in ("detection", "origin"))
             if gain * self.network.recipe.patients < _NEGLIGIBLE_GAIN:
                 return None
         return self._table(state, "trial").ravel()
@@ -86,9 +85,9 @@ class Convex(NetworkModel):
         following: State = {}
         for head, loss, slope in zip(("detection", "origin"), losses, gradients, strict=True):
             # Features have a variance of at most about 1, so this first step cannot overshoot.
-            moved = lbfgs.advance(part_of(state, head), loss, slope, 1 / self.shape[2])
-            following |= as_part(moved, head)
-        kept = np.where(following["detection/improved"], out_of_fold, state["out_of_fold"])
+            moved = lbfgs.advance(state[head], loss, slope, 1 / self.shape[2])
+            following[head] = moved
+        kept = np.where(following["detection"]["improved"], out_of_fold, state["out_of_fold"])
         following["out_of_fold"] = kept
         following["losses"] = np.append(state["losses"], self._by_penalty(following).min())
         return following
@@ -112,8 +111,8 @@ class Convex(NetworkModel):
 
     def _table(self, state: State, key: str) -> Array:
         members, _, width = self.shape
-        detection = state[f"detection/{key}"].reshape(members, _PENALTIES, width)
-        origin = state[f"origin/{key}"].reshape(members, self._origins, width)
+        detection = state["detection"][key].reshape(members, _PENALTIES, width)
+        origin = state["origin"][key].reshape(members, self._origins, width)
         return np.concatenate([detection, origin], axis=1, dtype=np.float32)
 
 

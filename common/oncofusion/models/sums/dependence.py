@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -10,13 +9,27 @@ from scipy.special import logsumexp, xlogy
 
 from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import statistics, steps
-from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
+from oncofusion.models.sums.fitted import Asking, FeatureSpec, Given, Query, SumFitted
 from oncofusion.preprocessing.recipe import Inputs
-from oncofusion.record import Array, ShapeError
+from oncofusion.record import Array, Floats, Integers, Record
 
 _EDGES = np.linspace(-4, 4, 65)
 _LEVELS = 6
-_STANDARD, _LEVELLED = range(2)
+_NO_CUT = 99.0  # beyond any standard score
+_STANDARD = "standard"
+_LEVELLED = "levelled"
+
+
+class Task(Record):
+    markers: Integers  # [members, chosen markers]
+    cuts: Floats  # [members, chosen markers, levels - 1]
+    tables: Floats  # [members, sets of markers, classes, *levels]
+    order: Integers  # of all markers, by information gain
+
+
+class Fitted(Record):
+    detection: Task
+    origin: Task | None = None
 
 
 def _bits(counts: Array) -> Array:
@@ -76,20 +89,22 @@ def log_joint(tables: Array, cells: Array, sizes: Array, parents: int) -> Array:
     return logsumexp(list(scores.values()), axis=0).T
 
 
-class Dependence(SumFitted):
+class Dependence(SumFitted[Fitted]):
+    fitted = Fitted
     most_questions = 4
     parents: int
     most_markers: int  # by information gain, since tables grow as a power of their number
 
-    def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
-        parts = yield from self._fit_task(of_origins=False)
-        return parts + ((yield from self._fit_task(of_origins=True)) if self.recipe.origins else [])
+    def fit(self, prelude_weights: Given) -> Asking[Fitted]:
+        detection = yield from self._fit_task(of_origins=False)
+        origin = (yield from self._fit_task(of_origins=True)) if self.recipe.origins else None
+        return Fitted(detection=detection, origin=origin)
 
-    def _fit_task(self, of_origins: bool) -> Asking[list[Array]]:
+    def _fit_task(self, of_origins: bool) -> Asking[Task]:
         width, design = len(self.recipe.markers()), FeatureSpec(_STANDARD, of_origins=of_origins)
         counts = yield from steps.histograms(self, design, width, _EDGES)
         cuts, gains = (
-            np.full((self.members, width, _LEVELS - 1), 99.0),
+            np.full((self.members, width, _LEVELS - 1), _NO_CUT),
             np.zeros((self.members, width)),
         )
         for member, marker in np.ndindex(gains.shape):
@@ -106,34 +121,33 @@ class Dependence(SumFitted):
             counts.shape[1],
             *[_LEVELS] * order,
         )
-        design = FeatureSpec(_LEVELLED, [chosen, cuts], of_origins)
+        design = FeatureSpec(_LEVELLED, {"markers": chosen, "cuts": cuts}, of_origins)
         tables = yield Query(design, statistics.joint_counts, shape, [np.array([_LEVELS, order])])
-        return [
-            chosen,
-            cuts,
-            tables.clip(0) * self.recipe.patients,
-            steps.best(gains.sum(axis=0), width),
-        ]
+        return Task(
+            markers=chosen,
+            cuts=cuts,
+            tables=tables.clip(0) * self.recipe.patients,
+            order=steps.best(gains.sum(axis=0), width),
+        )
 
-    def features(self, stage: int, parts: Sequence[Array], inputs: Inputs) -> Array:
+    def features(self, stage: str, given: Given, inputs: Inputs) -> Array:
         if stage == _STANDARD:
             return self.standard_scores(inputs)
-        return (steps.columns(inputs.matrix(), parts[0])[..., None] > parts[1][:, None]).sum(axis=3)
+        scores = steps.columns(inputs.matrix(), given["markers"])
+        return (scores[..., None] > given["cuts"][:, None]).sum(axis=3)
 
-    def predict(self, parts: list[Array], inputs: Inputs) -> Scores:
-        detection, origins = (
-            self._log_joints(own, inputs) if own else None for own in (parts[:4], parts[4:])
-        )
-        if detection is None:
-            raise ShapeError("no tables")
+    def predict(self, fitted: Fitted, inputs: Inputs) -> Scores:
+        detection = self._log_joints(fitted.detection, inputs)
+        origins = self._log_joints(fitted.origin, inputs) if fitted.origin else None
         return Scores.of(detection[..., 1] - detection[..., 0], origins, inputs)
 
-    def _log_joints(self, parts: list[Array], inputs: Inputs) -> Array:
-        _, cuts, tables, _ = parts
-        cells, sizes = self.features(_LEVELLED, parts, inputs), 1 + (cuts < 99).sum(axis=2)
-        return np.stack(
-            [log_joint(*own, tables.ndim - 4) for own in zip(tables, cells, sizes, strict=True)]
-        )
+    def _log_joints(self, task: Task, inputs: Inputs) -> Array:
+        """[members, samples, classes]"""
+        cells = self.features(_LEVELLED, dict(task), inputs)
+        sizes = 1 + (task.cuts < _NO_CUT).sum(axis=2)
+        parents = task.tables.ndim - 4
+        by_member = zip(task.tables, cells, sizes, strict=True)
+        return np.stack([log_joint(*own, parents) for own in by_member])
 
-    def ranked(self, parts: list[Array]) -> Array:
-        return parts[3]
+    def ranked(self, fitted: Fitted) -> Array:
+        return fitted.detection.order

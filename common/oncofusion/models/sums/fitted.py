@@ -1,29 +1,31 @@
 """A method written as a generator, which yields a question and is sent the sites' summed answer."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from oncofusion.disclosure.members import secret_weights, summed_by_class
-from oncofusion.models.combinations import Bundle, as_part, part_of
+from oncofusion.models.combinations import Bundle
 from oncofusion.models.declaration import Declaration, LeftOut, Released
-from oncofusion.models.packing import pack, unpack
 from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.sums.statistics import STATISTICS, Rows, Statistic
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.record import Array, ShapeError
+from oncofusion.record import Array, Floats, Nested, NestedField, Record, ShapeError, digest_of
 from oncofusion.study.plan import Plan
+
+Given = Mapping[str, Nested]  # what the coordinator has fitted so far, by name
 
 
 @dataclass(frozen=True)
 class FeatureSpec:
     """Which of a method's feature tables a question is about, and which classes."""
 
-    stage: int
-    parts: Sequence[Array] = ()
+    stage: str
+    given: Given = field(default_factory=dict)
     of_origins: bool = False
     out_of_fold: bool = False  # each row comes from the member that left it out
     everyone: bool = False  # for a sum with no split by class or member, which needs no groups
@@ -37,40 +39,55 @@ class Query:
     arguments: Sequence[Array] = field(default_factory=tuple)
 
 
+class SentQuery(Record):
+    """A query as the sites receive it."""
+
+    stage: str
+    given: dict[str, NestedField]
+    of_origins: bool
+    out_of_fold: bool
+    everyone: bool
+    statistic: str
+    arguments: list[Floats]
+
+
 T = TypeVar("T")
+FittedT = TypeVar("FittedT", bound=Record)
 Asking = Generator[Query, Array, T]
 
 
-class SumFitted(ABC):
-    """A `prelude` of other models may train first. Answers are means over the fold's patients."""
+class SumFitted(ABC, Generic[FittedT]):
+    """A `prelude` of other models may train first. Answers are means over the fold's patients.
 
+    The state holds the prelude's, then its weights and the answers so far, and at last the weights.
+    """
+
+    fitted: type[FittedT]  # the form of its weights
     most_questions = 30
     declaration = Declaration(
         (Released.SUMS_BY_CLASS,), left_out=LeftOut.GROUPS, learns_from_withheld=False
     )
 
     def __init__(self, plan: Plan, recipe: Recipe, prelude: Bundle | None = None) -> None:
-        self.plan, self.recipe, self.members, self.prelude = (
-            plan,
-            recipe,
-            plan.training.members,
-            prelude,
-        )
+        self.plan = plan
+        self.recipe = recipe
+        self.members = plan.training.members
+        self.prelude = prelude
         self.rounds = self.most_questions + (prelude.rounds if prelude else 0)
-        self._live: tuple[int, Asking[list[Array]], Query] | None = None
+        # The running fit: how many answers it has had, and what it asks next.
+        self._live: tuple[int, Asking[FittedT], Query] | None = None
 
     @abstractmethod
-    def fit(self, prelude_weights: list[Array]) -> Asking[list[Array]]:
-        """Returns the parts of the weights."""
+    def fit(self, prelude_weights: Given) -> Asking[FittedT]: ...
 
     @abstractmethod
-    def features(self, stage: int, parts: Sequence[Array], inputs: Inputs) -> Array:
+    def features(self, stage: str, given: Given, inputs: Inputs) -> Array:
         """[members, samples, features]"""
 
     @abstractmethod
-    def predict(self, parts: list[Array], inputs: Inputs) -> Scores: ...
+    def predict(self, fitted: FittedT, inputs: Inputs) -> Scores: ...
 
-    def ranked(self, parts: list[Array]) -> Array:
+    def ranked(self, fitted: FittedT) -> Array:
         """Indices of markers, the most telling first."""
         return NOTHING
 
@@ -78,112 +95,122 @@ class SumFitted(ABC):
         return inputs.matrix() * self.recipe.chosen()[:, None, :]
 
     def start(self, rng: np.random.Generator) -> State:
-        return as_part(self.prelude.start(rng), "prelude") if self.prelude else {"base": NOTHING}
+        if self.prelude:
+            return {"prelude": self.prelude.start(rng)}
+        return {"prelude_weights": {}, "answers": []}
 
-    def broadcast(self, state: State, round_index: int) -> Array | None:
+    def broadcast(self, state: State, round_index: int) -> Nested | None:
         if "weights" in state:
             return None
-        if self.prelude and "base" not in state:
-            own = self.prelude.broadcast(part_of(state, "prelude"), round_index)
-            return None if own is None else pack([own])
-        question = self._question(state)
-        design = question.design
-        header = [
-            design.stage,
-            design.of_origins,
-            design.out_of_fold,
-            design.everyone,
-            STATISTICS.index(question.statistic),
-        ]
-        return pack([np.array(header), pack(design.parts), pack(question.arguments)])
+        if self.prelude and "prelude" in state:
+            own = self.prelude.broadcast(state["prelude"], round_index)
+            return own and {"prelude": own}
+        query = self._query(state)
+        sent = SentQuery(
+            **vars(query.design), statistic=query.statistic.__name__, arguments=[*query.arguments]
+        )
+        return {"query": sent.model_dump()}
 
     def update_size(self, state: State, round_index: int) -> int:
-        if self.prelude and "base" not in state:
-            return self.prelude.update_size(part_of(state, "prelude"), round_index)
-        return int(np.prod(self._question(state).shape))
+        if self.prelude and "prelude" in state:
+            return self.prelude.update_size(state["prelude"], round_index)
+        return math.prod(self._query(state).shape)
 
     def combine(
-        self, state: State, total: Array, round_index: int, trees: Sequence[Array]
+        self, state: State, total: Array, round_index: int, trees: Sequence[Nested]
     ) -> State:
-        if self.prelude and "base" not in state:
-            own = self.prelude.combine(part_of(state, "prelude"), total, round_index, trees)
-            over = self.prelude.broadcast(own, round_index + 1) is None
-            return {"base": self.prelude.weights(own)} if over else as_part(own, "prelude")
-        state = state | {f"answer {len(state) - 1}": total}
+        if self.prelude and "prelude" in state:
+            own = self.prelude.combine(state["prelude"], total, round_index, trees)
+            if self.prelude.broadcast(own, round_index + 1):
+                return {"prelude": own}
+            return {"prelude_weights": self.prelude.weights(own), "answers": []}
+        state = state | {"answers": [*state["answers"], total]}
         try:
-            self._question(state)
+            self._query(state)
         except StopIteration as finished:
             self._live = None
-            return {"weights": pack(finished.value)}
+            return {"weights": finished.value.model_dump(exclude_none=True)}
         return state
 
-    def _question(self, state: State) -> Query:
+    def _query(self, state: State) -> Query:
         """After a restart, the stored answers are played through the generator again."""
-        answered = len(state) - 1
-        if self._live is None or self._live[0] > answered:
-            asking = self.fit(unpack(state["base"]))
+        answers = state["answers"]
+        if self._live is None or self._live[0] > len(answers):
+            asking = self.fit(state["prelude_weights"])
             self._live = 0, asking, next(asking)
-        seen, asking, question = self._live
-        for index in range(seen, answered):
-            question = asking.send(
-                state[f"answer {index}"].astype(np.float64).reshape(question.shape)
-            )
-        self._live = answered, asking, question
-        return question
+        seen, asking, query = self._live
+        for answer in answers[seen:]:
+            query = asking.send(answer.astype(np.float64).reshape(query.shape))
+        self._live = len(answers), asking, query
+        return query
 
-    def learner(self, rows: TrainingRows) -> "Respondent":
-        return Respondent(self, rows)
+    def learner(self, rows: TrainingRows) -> "SumLearner":
+        return SumLearner(self, rows)
 
-    def weights(self, state: State) -> Array:
+    def weights(self, state: State) -> Nested:
         return state["weights"]
 
-    def ranking(self, weights: Array) -> list[str]:
+    def ranking(self, weights: Nested) -> list[str]:
         names = self.recipe.markers()
-        return [names[int(at)] for at in self.ranked(unpack(weights))]
+        return [names[int(index)] for index in self.ranked(self.fitted.model_validate(weights))]
 
-    def needs(self, weights: Array) -> list[str]:
+    def needs(self, weights: Nested) -> list[str]:
         return []
 
-    def accepts(self, weights: Array) -> bool:
+    def accepts(self, weights: Nested) -> bool:
         try:
             return self.score(weights, self.recipe.blank_inputs(1)).logit.shape == (self.members, 1)
-        except (ValueError, IndexError):
+        except (ValueError, LookupError):
             return False
 
-    def score(self, weights: Array, inputs: Inputs) -> Scores:
-        return self.predict(unpack(weights), inputs)
+    def score(self, weights: Nested, inputs: Inputs) -> Scores:
+        return self.predict(self.fitted.model_validate(weights), inputs)
 
 
-class Respondent:
-    def __init__(self, program: SumFitted, rows: TrainingRows) -> None:
-        self._program, self._rows = program, rows.balanced(program.recipe)
-        self._prelude = program.prelude.learner(rows) if program.prelude else None
+class SumLearner:
+    """The site's half: it answers each query from its rows."""
+
+    def __init__(self, model: SumFitted[Any], rows: TrainingRows) -> None:
+        self._model = model
+        self._rows = rows.balanced(model.recipe)
+        self._prelude = model.prelude.learner(rows) if model.prelude else None
         self._secret_weights = secret_weights(
-            self._rows.patient, program.members, rows.secret_stream()
+            self._rows.patient, model.members, rows.secret_stream()
         )
         self._cached: tuple[bytes, Array] = (b"", NOTHING)
 
     def update(
-        self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
+        self, broadcast: Nested, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
-        program, rows, parts = self._program, self._rows, unpack(broadcast)
-        if len(parts) == 1 and self._prelude:
-            return self._prelude.update(parts[0], memory, round_index, rng)
-        if len(parts) != 3 or parts[0].shape != (5,):
-            raise ShapeError("not a question")
-        stage, of_origins, out_of_fold, everyone, statistic = map(int, parts[0])
-        if self._cached[0] != (key := parts[0][:1].tobytes() + parts[1].tobytes()):
-            self._cached = key, program.features(stage, unpack(parts[1]), rows.inputs)
-        features = self._cached[1]
-        if out_of_fold:
-            features = np.broadcast_to(
-                features[rows.inner_fold, np.arange(len(rows.cancer))], features.shape
-            )
-        classes, count = (
-            (rows.origin, len(program.recipe.origins)) if of_origins else (rows.cancer, 2)
+        match broadcast:
+            case {"prelude": own} if self._prelude:
+                return self._prelude.update(own, memory, round_index, rng)
+            case {"query": {"statistic": str(statistic)} as query} if statistic in STATISTICS:
+                return Update(self._answer(SentQuery.model_validate(query)), {})
+        raise ShapeError("not a query")
+
+    def _answer(self, query: SentQuery) -> Array:
+        model = self._model
+        rows = self._rows
+        classes = rows.origin if query.of_origins else rows.cancer
+        asked = Rows(
+            features=self._features(query),
+            classes=classes,
+            class_count=len(model.recipe.origins) if query.of_origins else 2,
+            trains=summed_by_class(rows.inner_fold, classes, model.plan) | query.everyone,
+            minimum=model.plan.minimum_group_size,
+            secret_weights=self._secret_weights,
         )
-        trains = summed_by_class(rows.inner_fold, classes, program.plan) | bool(everyone)
-        minimum = program.plan.minimum_group_size
-        asked = Rows(features, classes, count, trains, minimum, self._secret_weights)
-        answer = STATISTICS[statistic](asked, *unpack(parts[2]))
-        return Update(answer.ravel() / program.recipe.patients, {})
+        return STATISTICS[query.statistic](asked, *query.arguments).ravel() / model.recipe.patients
+
+    def _features(self, query: SentQuery) -> Array:
+        """Newton's method asks about one table many times."""
+        rows = self._rows
+        key = digest_of([query.stage, query.given])
+        if self._cached[0] != key:
+            self._cached = key, self._model.features(query.stage, query.given, rows.inputs)
+        features = self._cached[1]
+        if not query.out_of_fold:
+            return features
+        held_out = features[rows.inner_fold, np.arange(len(rows.cancer))]
+        return np.broadcast_to(held_out, features.shape)

@@ -110,11 +110,7 @@ def joint_counts(rows: Rows, settings: Array) -> Array:
 
 
 Statistic = Callable[..., Array]
-STATISTICS: list[Statistic] = [
-    moments,
-    products,
-    newton_terms,
-    histograms,
-    joint_counts,
-    covariances,
-]
+STATISTICS: dict[str, Statistic] = {
+    statistic.__name__: statistic
+    for statistic in (moments, products, newton_terms, histograms, joint_counts, covariances)
+}

@@ -1,6 +1,7 @@
 """Steps that several methods share. Each asks the sites for sums, and works on the answer."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,27 +35,27 @@ class Moments:
         return gap * np.sqrt(share * (1 - share)) / self.overall()[1].clip(1e-2)
 
 
-def class_count(program: SumFitted, design: FeatureSpec) -> int:
-    return len(program.recipe.origins) if design.of_origins else 2
+def class_count(model: SumFitted[Any], design: FeatureSpec) -> int:
+    return len(model.recipe.origins) if design.of_origins else 2
 
 
-def moments(program: SumFitted, design: FeatureSpec, width: int) -> Asking[Moments]:
-    shape = (3, program.members, class_count(program, design), width)
+def moments(model: SumFitted[Any], design: FeatureSpec, width: int) -> Asking[Moments]:
+    shape = (3, model.members, class_count(model, design), width)
     counts, totals, squares = (
         yield Query(design, statistics.moments, shape)
-    ) * program.recipe.patients
+    ) * model.recipe.patients
     counts = np.rint(counts)
     means = totals / counts.clip(1)
     return Moments(counts, means, (squares / counts.clip(1) - means**2).clip(0))
 
 
 def histograms(
-    program: SumFitted, design: FeatureSpec, width: int, edges: Array, thinning: float = 0
+    model: SumFitted[Any], design: FeatureSpec, width: int, edges: Array, thinning: float = 0
 ) -> Asking[Array]:
     """[members, classes, features, bins]"""
-    shape = (program.members, class_count(program, design), width, len(edges) + 1)
+    shape = (model.members, class_count(model, design), width, len(edges) + 1)
     shares = yield Query(design, statistics.histograms, shape, [edges, np.array([thinning])])
-    return shares.clip(0) * program.recipe.patients
+    return shares.clip(0) * model.recipe.patients
 
 
 def areas(counts: Array) -> Array:
@@ -62,16 +63,16 @@ def areas(counts: Array) -> Array:
     return area_from_counts(counts[:, 0], counts[:, 1])
 
 
-def gram(program: SumFitted, design: FeatureSpec, width: int) -> Asking[Array]:
+def gram(model: SumFitted[Any], design: FeatureSpec, width: int) -> Asking[Array]:
     """X'X, [members, features, features]."""
-    identity = np.tile(np.eye(width), (program.members, 1, 1))
+    identity = np.tile(np.eye(width), (model.members, 1, 1))
     return (
         yield Query(design, statistics.products, identity.shape, [identity])
-    ) * program.recipe.patients
+    ) * model.recipe.patients
 
 
 def fit_lines(
-    program: SumFitted,
+    model: SumFitted[Any],
     design: FeatureSpec,
     width: int,
     penalty: float = 1.0,
@@ -82,9 +83,9 @@ def fit_lines(
 
     Returns [members, lines, features + 1], with the intercept last, and the Hessians.
     """
-    classes = class_count(program, design)
-    lines = np.zeros((program.members, classes if design.of_origins else 1, width + 1))
-    weights = np.ones((program.members, classes)) if class_weights is None else class_weights
+    classes = class_count(model, design)
+    lines = np.zeros((model.members, classes if design.of_origins else 1, width + 1))
+    weights = np.ones((model.members, classes)) if class_weights is None else class_weights
     ridge = np.append(np.full(width, penalty), 1e-2)
     best, lowest, step = lines, np.full(lines.shape[:2], np.inf), lines
     for _ in range(NEWTON_STEPS):
@@ -92,7 +93,7 @@ def fit_lines(
         terms = yield Query(
             design, statistics.newton_terms, shape, [lines, weights, np.array([hinge])]
         )
-        terms = terms * program.recipe.patients
+        terms = terms * model.recipe.patients
         hessians, loss = (
             terms[:, :, :-2] + np.diag(ridge),
             terms[:, :, -1, 0] + lines**2 @ ridge / 2,
@@ -107,7 +108,7 @@ def fit_lines(
     return best, hessians
 
 
-def along(lines: Array, features: Array) -> Array:
+def linear_predictor(lines: Array, features: Array) -> Array:
     """[members, samples, lines]"""
     return features @ lines[..., :-1].mT + lines[:, None, :, -1]
 

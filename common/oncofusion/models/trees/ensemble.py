@@ -38,7 +38,7 @@ class TreeEnsemble(ABC):
         return {"all": NOTHING, "latest": NOTHING}
 
     def broadcast(self, state: State, round_index: int) -> Array:
-        return np.append(np.float32(0), state["latest"])  # never empty
+        return state["latest"]
 
     def update_size(self, state: State, round_index: int) -> int:
         return 0
@@ -94,7 +94,7 @@ class Grower:
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
-        nodes, memory = self._model.grow(self, self._model.nodes(broadcast[1:]), memory, rng)
+        nodes, memory = self._model.grow(self, self._model.nodes(broadcast), memory, rng)
         return Update(NOTHING, memory, np.array(nodes, np.float32).ravel())
 
 

@@ -59,7 +59,7 @@ def tabulate(
 
 def checked(vector: Array, outputs: int, members: int, markers: int) -> Array:
     """[nodes, columns]. Raises ShapeError unless every path ends in a leaf."""
-    if len(vector) % (VALUES + outputs):
+    if not isinstance(vector, np.ndarray) or len(vector) % (VALUES + outputs):
         raise ShapeError("not a table of trees")
     nodes = vector.reshape(-1, VALUES + outputs)
     splits = np.flatnonzero(nodes[:, MARKER] >= 0)

@@ -10,7 +10,7 @@ from oncofusion.protocol.exchange import (
     Sums,
     at_training_sites,
 )
-from oncofusion.record import Floats
+from oncofusion.record import Floats, NestedField
 from oncofusion.study.plan import RegimeName
 from oncofusion.study.spec import StudySpec
 
@@ -19,7 +19,7 @@ class Calibrate(Request):
     """Score each training patient with the ensemble member that left the patient out."""
 
     kind: Literal["calibrate"] = "calibrate"
-    weights: dict[str, Floats]  # by training
+    weights: dict[str, NestedField]  # by training
 
 
 class NoisedCounts(Reply):

@@ -14,7 +14,7 @@ from oncofusion.protocol.exchange import (
     Sums,
     at_training_sites,
 )
-from oncofusion.record import Floats
+from oncofusion.record import NestedField
 from oncofusion.study.plan import RegimeName
 from oncofusion.study.spec import StudySpec
 
@@ -24,7 +24,7 @@ class Train(Request):
 
     kind: Literal["train"] = "train"
     round: int = Field(ge=0)
-    broadcasts: dict[str, Floats]  # by training
+    broadcasts: dict[str, NestedField]  # by training
 
     @property
     def round_index(self) -> int:
