@@ -16,12 +16,12 @@ from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
 import oncofusion
-from a1de_leak import figures
 from oncofusion.models.sums import statistics
 from oncofusion.preprocessing.names import Panel
 from oncofusion.study.plan import PRESETS
 from oncofusion_sim.direct import pooled_rows
 from support.helpers import real_data
+from support.pooled_a1de import figures
 from support.published_cases import run_case
 
 pytestmark = pytest.mark.xdist_group("models")
