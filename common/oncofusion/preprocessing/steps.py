@@ -3,6 +3,7 @@
 Each step's arrays have an entry per marker. Values are [samples, markers], with NaN where missing.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -28,9 +29,9 @@ class Context:
     site: str  # "" outside a study
 
 
-class Step(Record):
-    def apply(self, values: Array, context: Context) -> Array:
-        raise NotImplementedError
+class Step(Record, ABC):
+    @abstractmethod
+    def apply(self, values: Array, context: Context) -> Array: ...
 
     def invert(self, values: Array) -> Array:
         """As far as it can be: a value beyond a limit stays at the limit."""
