@@ -37,9 +37,9 @@ def baseline(consortium, tmp_path_factory):
     """One quick study, with every reply as it crossed the wire."""
     out, wire = tmp_path_factory.mktemp("baseline"), []
 
-    def tap(site, courier):
+    def tap(site, carrier):
         def recorded(content):
-            reply = courier(content)
+            reply = carrier(content)
             reply.add_done_callback(lambda done: wire.append((site, done.result())))
             return reply
 

@@ -123,7 +123,8 @@ def pin(home: SiteHome, site: str, digits: str) -> None:
 
 def pin_peers(home: SiteHome, spec: StudySpec, confirmed: Callable[[str, str], bool]) -> None:
     """`confirmed` says whether a peer gave that fingerprint by a way outside the coordinator."""
-    pins, own = home.pins(), home.settings().name
+    pins = home.pins()
+    own = home.settings().name
     peers = {name: fingerprint(key) for name, key in spec.sites.items() if name != own}
     if changed := [name for name in peers if pins.get(name, peers[name]) != peers[name]]:
         raise OncoFusionError(

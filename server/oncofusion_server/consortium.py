@@ -25,12 +25,14 @@ log = logging.getLogger("oncofusion.coordinator")
 _MAX_MALFORMED = 3
 _SECONDS_BETWEEN_PROPOSALS = 1.0
 _SECONDS_A_MESSAGE_LIVES = 3e8  # a missing site is waited for
+_SECONDS_IDLE = 0.05
 
 
 class SiteRefusedError(OncoFusionError):
     def __init__(self, site: str, reason: Reason) -> None:
         super().__init__(f"Site {site!r} did not answer: {reason}.")
-        self.site, self.reason = site, reason
+        self.site = site
+        self.reason = reason
 
 
 class _Replies(Record):
@@ -118,7 +120,8 @@ class Consortium:
         fits: Callable[[str, ReplyT], bool],
     ) -> dict[str, ReplyT]:
         replies: dict[str, ReplyT] = {}
-        due, pending = dict.fromkeys(requests, 0.0), dict[str, str]()
+        due = dict.fromkeys(requests, 0.0)
+        pending = dict[str, str]()
         malformed = Counter[str]()
         while len(replies) < len(requests):
             self._on_wait(requests.keys() - replies.keys())
@@ -127,7 +130,7 @@ class Consortium:
                 pending[self._send(site, requests[site])] = site
             arrived = list(self._grid.pull_messages(list(pending))) if pending else []
             if not arrived:
-                time.sleep(0.05)
+                time.sleep(_SECONDS_IDLE)
             for message in arrived:
                 site = pending.pop(message.metadata.reply_to_message_id)
                 try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from flwr.serverapp import Grid
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.models.folder import load_model
+from oncofusion.models.folder import read_model
 from oncofusion.protocol.refusal import Reason
 from oncofusion.record import Record
 from oncofusion.storage.files import sync
@@ -116,9 +116,9 @@ class StudyRunner:
 
         progress.on_wait(study.status().awaited)
         progress.insist(partial(study.remove_checkpoints, keep=self._checkpoints))
-        shelf = _InsistentStore(self._checkpoints, study.name, progress)
-        consortium = Consortium(grid, self._spec, nodes, shelf, on_wait)
-        given = load_model(study.given_model) if self._spec.plan.validation == "external" else None
+        checkpoints = _InsistentStore(self._checkpoints, study.name, progress)
+        consortium = Consortium(grid, self._spec, nodes, checkpoints, on_wait)
+        given = read_model(study.given_model) if self._spec.plan.validation == "external" else None
         outcome = run_study(consortium, progress.on_stage, given=given)
         progress.on_stage("writing the results")
         progress.on_wait([])

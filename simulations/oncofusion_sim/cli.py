@@ -59,11 +59,12 @@ def validate(
     overwrite: Overwrite = False,
 ) -> None:
     """Test a finished model on one hospital's own patients, with no training."""
-    from oncofusion.models.folder import load_model
+    from oncofusion.models.folder import read_model
     from oncofusion_server.report.terminal import print_summary
     from oncofusion_sim.simulate import simulate
 
-    given, sites = load_model(model), {site.resolve().name: site}
+    given = read_model(model)
+    sites = {site.resolve().name: site}
     with output_folder(out, overwrite, [model, site]) as staging:
         plan = given.plan.for_validating(sites, with_training_sites)
         outcome = simulate(sites, plan, staging, given=given)

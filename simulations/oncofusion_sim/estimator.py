@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from oncofusion.errors import some
 from oncofusion.models.build import build_model
 from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.class_sums import ClassSums
@@ -38,6 +39,7 @@ _MODEL = ModelName("oncofusion")
 _SITE = ""
 _TRAINING = Plan().training
 _NETWORK = Plan().network
+_MIN_CLASS = Plan().minimum_group_size
 
 
 class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -58,17 +60,22 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         members: int = _TRAINING.members,
         random_state: Any = 0,
     ) -> None:
-        self.modalities, self.width, self.input_dropout = modalities, width, input_dropout
-        self.learning_rate, self.weight_decay = learning_rate, weight_decay
-        self.rounds, self.members, self.random_state = rounds, members, random_state
+        self.modalities = modalities
+        self.width = width
+        self.input_dropout = input_dropout
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.rounds = rounds
+        self.members = members
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         table, y = validate_data(self, X, y, ensure_all_finite="allow-nan", dtype=np.float32)
         check_classification_targets(y)
         self.classes_, cancer = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2 or np.bincount(cancer).min() < 5:
+        if len(self.classes_) != 2 or np.bincount(cancer).min() < _MIN_CLASS:
             raise ValueError(
-                "Only binary classification is supported, with 5 or more of each class."
+                f"Only binary classification is supported, with {_MIN_CLASS} or more of each class."
             )
         changes = {
             name: np.asarray(value).item()
@@ -112,7 +119,8 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.classifier_tags.multi_class = True, False
+        tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_class = False
         return tags
 
     def _cohort(self, table: Array, cancer: Array) -> Cohort:
@@ -122,12 +130,13 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return Cohort(ids, ids, order, cancer, blank, blank, {}, self._measurements(table))
 
     def _measurements(self, table: Array) -> Measurements:
-        names, assays = list(getattr(self, "feature_names_in_", [])), {}
+        names = list(getattr(self, "feature_names_in_", []))
+        assays = {}
         for modality, columns in (self.modalities or {"features": range(table.shape[1])}).items():
             if unknown := [
                 column for column in columns if isinstance(column, str) and column not in names
             ]:
-                raise ValueError(f"modalities names columns that X lacks: {unknown[:5]}")
+                raise ValueError(f"modalities names columns that X lacks: {some(unknown)}")
             places = [
                 names.index(column) if isinstance(column, str) else column for column in columns
             ]

@@ -26,7 +26,8 @@ def sample_columns(cohort: Cohort) -> dict[str, Array]:
 
 
 def write_site(cohort: Cohort, folder: Path) -> None:
-    order, columns = np.argsort(cohort.file_position), sample_columns(cohort)
+    order = np.argsort(cohort.file_position)
+    columns = sample_columns(cohort)
     write_table(
         folder / "samples.csv",
         [*columns],
@@ -43,7 +44,8 @@ def write_site(cohort: Cohort, folder: Path) -> None:
             write_table(folder / f"{name}.csv", ["sample_id", *assay.markers], rows)
             quality |= {f"{name}.{measure}": values for measure, values in assay.quality.items()}
     if quality:
-        values, plain = np.column_stack([*quality.values()]), np.zeros(len(quality), np.int8)
+        values = np.column_stack([*quality.values()])
+        plain = np.zeros(len(quality), np.int8)
         rows = ([cohort.sample_ids[row], *_cells(values[row], plain)] for row in order)
         write_table(folder / "quality.csv", ["sample_id", *quality], rows)
 

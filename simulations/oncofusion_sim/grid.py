@@ -22,9 +22,9 @@ def empty_context(node_id: int = SUPERLINK_NODE_ID) -> Context:
 
 
 class InProcessGrid(Grid):
-    def __init__(self, couriers: Mapping[int, Carrier]) -> None:
+    def __init__(self, carriers: Mapping[int, Carrier]) -> None:
         set_identity(RUN_ID, SUPERLINK_NODE_ID)
-        self._couriers = couriers
+        self._carriers = carriers
         self._run = Run.create_empty(RUN_ID)
         self._pending: dict[str, Future[bytes]] = {}
 
@@ -46,7 +46,7 @@ class InProcessGrid(Grid):
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> Iterable[int]:
-        return list(self._couriers)
+        return list(self._carriers)
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         ids = []
@@ -54,7 +54,7 @@ class InProcessGrid(Grid):
             proto = message_to_proto(message)
             proto.metadata.message_id = uuid4().hex
             ids.append(proto.metadata.message_id)
-            self._pending[ids[-1]] = self._couriers[proto.metadata.dst_node_id](
+            self._pending[ids[-1]] = self._carriers[proto.metadata.dst_node_id](
                 proto.SerializeToString()
             )
         return ids
@@ -83,7 +83,9 @@ def deliver(app: ClientApp, content: bytes) -> bytes:
 
 def set_identity(run_id: int, node_id: int) -> None:
     """Flower creates no Message until this process-wide identity is set."""
-    TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = run_id, run_id, node_id
+    TaskIdentity.run_id = run_id
+    TaskIdentity.task_id = run_id
+    TaskIdentity.node_id = node_id
 
 
 def _parse(content: bytes) -> Message:

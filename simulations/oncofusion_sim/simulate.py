@@ -47,7 +47,7 @@ def simulate(
     plan: Plan,
     out: Path,
     watch: Watcher = lambda stage, done=0, rounds=0: None,
-    tap: Callable[[str, Carrier], Carrier] = lambda site, courier: courier,
+    tap: Callable[[str, Carrier], Carrier] = lambda site, carrier: carrier,
     given: ReleasedModel | None = None,
     keep: Callable[[str, list[PredictionRow]], None] | None = None,
 ) -> Outcome:
@@ -67,7 +67,7 @@ def simulate(
         def conduct(grid: Grid, _: Context) -> None:
             outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic, given))
 
-        grid = InProcessGrid({nodes[site]: tap(site, hosted[site].courier) for site in sites})
+        grid = InProcessGrid({nodes[site]: tap(site, hosted[site].carrier) for site in sites})
         server_app(conduct)(grid, empty_context())
         for site in sites:
             rows = hosted[site].predictions().result()

@@ -46,7 +46,9 @@ _SECRETION_CHANCE = np.array(  # [types, proteins]
     ]
 )
 _REGIONS = 30
-_FAILED_ASSAYS, _REPEATED, _BENIGN_DISEASE = 0.05, 0.08, 0.1
+_FAILED_ASSAYS = 0.05
+_REPEATED = 0.08
+_BENIGN_DISEASE = 0.1
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,8 @@ def _protein(people: _People, variation: Array, rng: np.random.Generator) -> Arr
     site_shift = rng.lognormal(0, 0.1, len(_PROTEINS))
     measured = level[people.of_sample] * site_shift
     measured *= rng.lognormal(0, variation[:, None], measured.shape)
-    lower, upper = rng.uniform(0.35, 0.55, len(_PROTEINS)), np.full(len(_PROTEINS), 200)
+    lower = rng.uniform(0.35, 0.55, len(_PROTEINS))
+    upper = np.full(len(_PROTEINS), 200)
     marks = np.where(measured < lower, "<", np.where(measured > upper, ">", ""))
     return np.char.add(marks, np.char.mod("%.4g", measured.clip(lower, upper) * _PROTEIN_MEDIAN))
 

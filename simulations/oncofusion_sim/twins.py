@@ -29,7 +29,8 @@ from oncofusion_sim.workers import without_main_script
 def with_twins(
     results: Results, sites: Mapping[str, SiteData], recipes: dict[str, Recipe]
 ) -> Results:
-    plan, context = results.plan, worker_context()
+    plan = results.plan
+    context = worker_context()
     with (
         without_main_script(),
         ProcessPoolExecutor(core_count(), context, initializer=use_one_core) as workers,
@@ -51,7 +52,8 @@ def with_twins(
 def _twins(
     plan: Plan, sites: dict[str, SiteData], recipes: dict[str, Recipe], name: ModelName
 ) -> Twins:
-    spec, studies = StudySpec(id="twins", plan=plan, sites=dict.fromkeys(sites, "")), {}
+    spec = StudySpec(id="twins", plan=plan, sites=dict.fromkeys(sites, ""))
+    studies = {}
     for site in spec.folds[FINAL].training_sites:
         study = studies[site] = study_without_a_gate(
             spec, site, read_study_cohort(sites[site]), core_pool(1)
@@ -70,7 +72,8 @@ def _twins(
 def _pooled(
     spec: StudySpec, studies: dict[str, LocalStudy], recipes: dict[str, Recipe], name: str
 ) -> float:
-    labels, logits = [], []
+    labels = []
+    logits = []
     for fold in (fold for fold in spec.folds.values() if fold.name != FINAL):
         model = build_model(name, spec.plan, recipes[fold.name])
         rows = pooled_rows([studies[site].training_rows(fold, 1) for site in fold.training_sites])
@@ -94,7 +97,8 @@ def _alone(
         for site in rows
         if np.bincount(rows[site].cancer, minlength=2).min() >= spec.plan.minimum_group_size
     ]
-    home, elsewhere = dict[str, float | None].fromkeys(rows), dict[str, float | None].fromkeys(rows)
+    home = dict[str, float | None].fromkeys(rows)
+    elsewhere = dict[str, float | None].fromkeys(rows)
     for site in usable:
         own = rows[site]
         model = build_model(name, spec.plan, recipe.changed(patients=len(set(own.patient))))

@@ -38,7 +38,7 @@ _apps: dict[str, ClientApp] = {}
 @dataclass(frozen=True)
 class Hosted:
     public_key: str
-    courier: Carrier
+    carrier: Carrier
     predictions: Callable[[], Future[list[PredictionRow]]]
 
 
@@ -72,7 +72,8 @@ def hosted_sites(sites: Mapping[str, SiteData], private: Path) -> Iterator[dict[
 @contextmanager
 def without_main_script() -> Iterator[None]:
     """A new worker would otherwise run the user's script again, unless it has a main guard."""
-    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    script = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
     try:
         yield
     finally:

@@ -104,11 +104,11 @@ def test_the_order_of_replies_changes_nothing(consortium, tmp_path):
     plan = quick_plan(models=["oncofusion", "random_forest"], training={"rounds": 2}, site_groups=2)
 
     def study(order, name):
-        def delayed(site, courier):
+        def delayed(site, carrier):
             def carry(content):
                 late = Future()
                 delay = 0.1 * order.index(site)
-                courier(content).add_done_callback(
+                carrier(content).add_done_callback(
                     lambda reply: Timer(delay, late.set_result, [reply.result()]).start()
                 )
                 return late

@@ -78,7 +78,7 @@ class Federation:
 
     def launch(self, study, stock=False):
         """Conduct the study in a thread, as the service or `flwr run` would."""
-        grid = _Grid({node: self._courier(site) for site, node in self.nodes.items()})
+        grid = _Grid({node: self._carrier(site) for site, node in self.nodes.items()})
         settings = {"home": str(self.coordinator.folder), "study": study.name}
 
         def conduct():
@@ -104,7 +104,7 @@ class Federation:
             raise done.exception
         return done.output
 
-    def _courier(self, site):
+    def _carrier(self, site):
         app = client_app(lambda _: SimpleNamespace(answer=lambda sent: self.tap(site, sent)))
 
         def carry(content):

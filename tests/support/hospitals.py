@@ -55,7 +55,7 @@ def approve_all(homes, spec):
 def conduct(homes, spec, at_a=answer):
     """Run the study. `at_a` stands between the coordinator and site a."""
 
-    def courier(name):
+    def carrier(name):
         respond = at_a if name == "a" else answer
         app = client_app(lambda _: SimpleNamespace(answer=lambda sent: respond(homes[name], sent)))
 
@@ -68,5 +68,5 @@ def conduct(homes, spec, at_a=answer):
         return carry
 
     nodes = {name: node for node, name in enumerate(homes, start=2)}
-    grid = InProcessGrid({nodes[name]: courier(name) for name in homes})
+    grid = InProcessGrid({nodes[name]: carrier(name) for name in homes})
     return run_study(Consortium(grid, spec, nodes), lambda *_: None).results

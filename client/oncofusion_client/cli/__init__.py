@@ -58,11 +58,12 @@ def recalibrate(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a model's thresholds to a hospital's own controls."""
-    from oncofusion.models.folder import load_model, save_model
+    from oncofusion.models.folder import read_model, save_model
     from oncofusion_client.use.recalibrate import recalibrated
 
     with output_folder(out, overwrite, [model, site]) as staging:
-        save_model(fitted := recalibrated(load_model(model), site), staging)
+        fitted = recalibrated(read_model(model), site)
+        save_model(fitted, staging)
     typer.echo(
         f"{fitted.card.doubts[-1].partition('.')[0]}. Validate {out} on other patients than these."
     )

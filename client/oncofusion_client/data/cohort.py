@@ -9,6 +9,8 @@ import numpy as np
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.record import Array
 
+_CELLS_AT_ONCE = 2**24
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -43,7 +45,7 @@ class Cohort:
             digest.update(json.dumps([name, assay.markers, list(assay.quality)]).encode())
             arrays += [assay.values, assay.censoring, *assay.quality.values()]
         for array in arrays:
-            step = 1 + 2**24 // max(1, array[:1].size)
+            step = 1 + _CELLS_AT_ONCE // max(1, array[:1].size)
             for start in range(0, len(array), step):
                 digest.update(np.ascontiguousarray(array[start : start + step]).data)
         return digest.hexdigest()

@@ -48,7 +48,8 @@ _PREFACE = """\
 def draft_layout(folder: Path) -> str:
     if not folder.is_dir():
         raise OncoFusionError(f"{folder}: no such folder.")
-    samples, modalities = [], dict[str, list[dict[str, object]]]()
+    samples = []
+    modalities = dict[str, list[dict[str, object]]]()
     for path in sorted(folder.iterdir()):
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
         if suffix == ".maf":

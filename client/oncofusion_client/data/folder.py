@@ -142,7 +142,8 @@ def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
         known = samples.fields.get(name, {})
         return np.array([known.get(row, default) for row in order.tolist()], object)
 
-    ids, patients = np.array(samples.roster.ids, object)[order], column("patient_id")
+    ids = np.array(samples.roster.ids, object)[order]
+    patients = column("patient_id")
     cancer = column("cancer", 0).astype(np.int64)
     others = [name for name in samples.fields if name == "batch" or name not in FIELDS]
     columns = {name: _one_spelling(column(name), str.casefold) for name in others}

@@ -132,7 +132,8 @@ def read_layout(folder: Path) -> Layout:
             file not in used and (name in ("samples", "quality") or not stated.modalities)
         ),
     )
-    samples, quality = found.pop("samples", None), found.pop("quality", None)
+    samples = found.pop("samples", None)
+    quality = found.pop("quality", None)
     return Layout(
         samples=stated.samples or ([SampleSource(**samples)] if samples else []),
         modalities=stated.modalities
@@ -145,7 +146,8 @@ def _by_name(folder: Path, wanted: Callable[[str, str], bool]) -> dict[str, dict
     found: dict[str, dict[str, Any]] = {}
     for path in sorted(folder.iterdir()):
         plain = Path(path.name.lower().removesuffix(".gz"))
-        name, entries = plain.stem.strip(), {}
+        name = plain.stem.strip()
+        entries = {}
         if path.name.startswith((".", "~$")):
             continue
         if plain.suffix in _TABLES and re.search(r"( \(\d+\)|[ _-]copy)$", name):

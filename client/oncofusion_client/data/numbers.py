@@ -11,12 +11,13 @@ from oncofusion.preprocessing.measurements import ABOVE, BELOW, MEASURED
 from oncofusion.record import Array
 from oncofusion_client.data.table import MISSING_WORDS, Table, word_key
 
-LARGEST = 1e30
+LARGEST = 1e30  # well within single precision, also after a change of unit
 _SIGNS = {"<": BELOW, "<=": BELOW, "≤": BELOW, ">": ABOVE, ">=": ABOVE, "≥": ABOVE}
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
 _UNDETECTED = re.compile(r"<\s?l?l?o[dq]|bdl|blq|bloq|not detected")
 _OTHER_MARK = {".": ",", ",": "."}
+_MAX_REMEMBERED_CELLS = 10**5
 
 
 class NumberReader:
@@ -53,7 +54,7 @@ class NumberReader:
             except ValueError as error:
                 self._table.problem(f"{text.strip()[:40]!r} {error}", column)
                 return math.nan, MEASURED
-            if len(self._known) > 10**5:
+            if len(self._known) > _MAX_REMEMBERED_CELLS:
                 return parsed
             self._known[text] = parsed
         return self._known[text]
@@ -72,9 +73,11 @@ class NumberReader:
         side = MEASURED
         for sign, meaning in self._signs:
             if text.startswith(sign) or (sign not in _SIGNS and text.endswith(sign)):
-                text, side = text.removeprefix(sign).removesuffix(sign).strip(), meaning
+                text = text.removeprefix(sign).removesuffix(sign).strip()
+                side = meaning
                 break
-        divisor, text = 100 if text.endswith("%") else 1, text.removesuffix("%").strip()
+        divisor = 100 if text.endswith("%") else 1
+        text = text.removesuffix("%").strip()
         number = self._with_point(text, written.strip(), column)
         if not _NUMBER.fullmatch(number):
             raise ValueError(
@@ -98,7 +101,8 @@ class NumberReader:
                         column,
                     )
                 return text.replace(",", ".")
-            text, mark = text.replace(separator, ""), decimal or ""
+            text = text.replace(separator, "")
+            mark = decimal or ""
         number = text.replace(",", ".")
         if mark and _NUMBER.fullmatch(number):
             self.mark = self.mark or mark

@@ -14,7 +14,8 @@ from oncofusion_client.data.reading_log import ReadingLog
 
 _MAX_CHECKED_MARKERS = 5000
 # Of a row's level against a typical row's. Fractions among percents lie near a hundredth.
-_LIKE_A_FRACTION, _LOW = 1 / 20, 1 / 3
+_LIKE_A_FRACTION = 1 / 20
+_LOW = 1 / 3
 _MIN_LOW_ROWS = 3
 _FEW_MARKERS = 3
 _MAX_STRAY_SHARE = 0.01  # of values outside 0 to 100
@@ -39,9 +40,13 @@ def with_evident_scale(block: Block, ids: Sequence[str], report: ReadingLog) -> 
         return block  # M-values or scores, which neither notation fits
 
     if 2 * np.count_nonzero(highest > 1) > np.count_nonzero(highest > 0):
-        odd, seeming, others = _fractions_among_percents(values, highest), "fractions", "percent"
+        odd = _fractions_among_percents(values, highest)
+        seeming = "fractions"
+        others = "percent"
     else:
-        odd, seeming, others = beyond, "percent", "fractions"
+        odd = beyond
+        seeming = "percent"
+        others = "fractions"
     if odd.any():
         raise OncoFusionError(
             f"{block.name}: the values of {some(ids[row] for row in block.rows[odd])} look like "
@@ -54,7 +59,8 @@ def with_evident_scale(block: Block, ids: Sequence[str], report: ReadingLog) -> 
 
 def _fractions_among_percents(values: Array, highest: Array) -> Array:
     """Rows that lie far below the others, with too few rows between to be their low end."""
-    known, filled = ~np.isnan(values), np.nan_to_num(values)
+    known = ~np.isnan(values)
+    filled = np.nan_to_num(values)
     in_percent = highest > BEYOND_A_FRACTION
     typical = filled[in_percent].sum(axis=0) / known[in_percent].sum(axis=0).clip(1)
     level = filled.sum(axis=1) / (known @ typical).clip(1e-9)

@@ -12,7 +12,8 @@ class Roster:
     """Ids match whatever their letter case. An open roster takes in every id that it meets."""
 
     def __init__(self, ids: Iterable[str], is_open: bool = False) -> None:
-        self.ids, self.is_open = list(ids), is_open
+        self.ids = list(ids)
+        self.is_open = is_open
         self._exact = {name: row for row, name in enumerate(self.ids)}
         self._folded = {name.casefold(): row for name, row in self._exact.items()}
 
@@ -33,7 +34,10 @@ class Matcher:
     """One file's ids. None that is unknown or repeated is left out in silence."""
 
     def __init__(self, roster: Roster, source: Source, report: ReadingLog, file: str) -> None:
-        self._roster, self._source, self._report, self._file = roster, source, report, file
+        self._roster = roster
+        self._source = source
+        self._report = report
+        self._file = file
         self._seen: dict[object, str] = {}
         self._unknown: dict[str, str] = {}
         self._repeated: list[str] = []

@@ -16,7 +16,8 @@ from oncofusion_client.data.table import MISSING_WORDS, Table, column_key, tidy,
 
 _CANCER_WORDS = ("1", "yes", "y", "true", "cancer", "case")
 _CONTROL_WORDS = ("0", "no", "n", "false", "control", "healthy")
-_FEMALE_WORDS, _MALE_WORDS = ("female", "f", "woman"), ("male", "m", "man")
+_FEMALE_WORDS = ("female", "f", "woman")
+_MALE_WORDS = ("male", "m", "man")
 _UNKNOWN_WORDS = MISSING_WORDS | {"unknown"}
 _STAGE = re.compile(r"(?:stage\s*)?(iv|i{1,3}|[0-4])(?:\.0+)?\s?(?:[a-c]\d?)?", re.IGNORECASE)
 _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
@@ -72,10 +73,8 @@ def _read_table(table: Table, source: SampleSource, samples: Samples, labelled: 
         f"{name} from {table.columns[at]!r}" for name, (at, _) in columns.items() if name in FIELDS
     )
     table.report.mapping.append(f"samples: {table.name}: {mapped or 'ids only'}")
-    matcher, numbers = (
-        Matcher(samples.roster, source, table.report, table.name),
-        NumberReader(table),
-    )
+    matcher = Matcher(samples.roster, source, table.report, table.name)
+    numbers = NumberReader(table)
     parsed: dict[tuple[str, str], Value] = {}
     labels = Counter[tuple[Value, str]]()
     for sample, cells in _by_sample(table):

@@ -16,7 +16,9 @@ _MAX_CHECKED_MARKERS = 2000
 
 
 def require_sense(folder: SiteData, cohort: Cohort, samples: Samples, report: ReadingLog) -> None:
-    problems, labels, stages = [], samples.fields.get("cancer", {}), samples.fields.get("stage", {})
+    problems = []
+    labels = samples.fields.get("cancer", {})
+    stages = samples.fields.get("stage", {})
     staged = Counter(labels.get(row) for row, stage in stages.items() if stage in _STAGES)
     if staged[0] >= 5 and not staged[1]:
         report.doubts.append(

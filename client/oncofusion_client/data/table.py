@@ -115,7 +115,9 @@ class Table:
 
     def __iter__(self) -> Iterator[list[str]]:
         """The rows that `where` keeps."""
-        width, footnotes, after_gap = len(self.columns), list[int](), False
+        width = len(self.columns)
+        footnotes = list[int]()
+        after_gap = False
         wanted = {
             self.index(name): set(map(word_key, words)) for name, words in self.source.where.items()
         }
@@ -180,7 +182,8 @@ class Table:
         at = next(chain(named, wide))
         if at and head[at - 1][1][:1] == [""] and 0 < filled[at - 1] == filled[at] - 1:
             at -= 1  # a header that lacks only the name of its first column
-        (self.line, header), below = head[at], [row for row in head[at + 1 :] if any(row[1])]
+        (self.line, header) = head[at]
+        below = [row for row in head[at + 1 :] if any(row[1])]
         columns = [tidy(name) for name in header]
         while not columns[-1]:
             columns.pop()

@@ -11,7 +11,8 @@ from oncofusion_client.release.ledger import Ledger
 
 def overdraft(home: SiteHome, spec: StudySpec) -> str | None:
     """Why the study cannot be paid for, if it cannot."""
-    settings, privacy = home.settings(), spec.plan.privacy
+    settings = home.settings()
+    privacy = spec.plan.privacy
     if privacy is None:
         return None
     if home.ledger.spent()[spec.id].any():

@@ -59,9 +59,11 @@ class SiteHome:
         self.audit = AuditLog(folder / "audit.jsonl")
         self.ledger = Ledger(folder / "ledger.sqlite")
         self.lock = FileLock(folder / ".state.lock")
-        self.key_file, self.card_file = folder / "identity.pem", folder / "site-card.json"
+        self.key_file = folder / "identity.pem"
+        self.card_file = folder / "site-card.json"
         self.invitation_file = folder / "invitation.json"
-        self.exclusions_file, self.pins_file = folder / "excluded.json", folder / "pins.json"
+        self.exclusions_file = folder / "excluded.json"
+        self.pins_file = folder / "pins.json"
         self.seen_names_file = folder / "seen-names.json"
 
     @classmethod
@@ -159,7 +161,8 @@ class SiteHome:
         return decision
 
     def decide(self, decision: Decision, event: str | None = None, **changes: object) -> Decision:
-        decision, spec = decision.changed(**changes), decision.spec
+        spec = decision.spec
+        decision = decision.changed(**changes)
         if event:
             self.audit.record(
                 event,

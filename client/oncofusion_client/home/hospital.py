@@ -26,9 +26,13 @@ class Hospital:
     has_storage = True
 
     def __init__(self, home: SiteHome) -> None:
-        self._home, self._data = home, LiveData(home)
-        self.name, self.identity, self.audit = home.settings().name, home.identity(), home.audit
-        self.ledger, self.device = home.ledger, chosen_device(home.settings().device)
+        self._home = home
+        self._data = LiveData(home)
+        self.name = home.settings().name
+        self.identity = home.identity()
+        self.audit = home.audit
+        self.ledger = home.ledger
+        self.device = chosen_device(home.settings().device)
         home.check_ledger()
 
     @property
@@ -44,7 +48,8 @@ class Hospital:
 
     def consider(self, spec: StudySpec, begun: bool) -> None:
         self._require_open(spec.id)
-        home, decision = self._home, self._home.decision(spec.id)
+        home = self._home
+        decision = self._home.decision(spec.id)
         if decision is None or spec.attempt > decision.spec.attempt:
             self._require_well_formed(spec)
             decision = home.decide(
@@ -154,7 +159,8 @@ class Hospital:
             raise RefusedError(Reason.POLICY, f"{_MAX_WAITING} studies already wait for approval.")
 
     def _standing_approval_covers(self, spec: StudySpec) -> bool:
-        home, standing = self._home, self._home.settings().standing_approval
+        home = self._home
+        standing = self._home.settings().standing_approval
         if standing is None or self._unpinned(spec):
             return False
         seen = SeenNames.if_readable(home.seen_names_file) or SeenNames()

@@ -56,7 +56,8 @@ def _subgroup_names(spec: StudySpec, loaded: Loaded) -> Iterator[str]:
 def _trained_given_model(home: SiteHome, spec: StudySpec, loaded: Loaded) -> bool:
     if not (spec.given and (model := spec.given.trained_on)):
         return False
-    site, cohort = home.settings().name, loaded.cohort
+    site = home.settings().name
+    cohort = loaded.cohort
     return (
         site in spec.given.training_sites
         or any(
@@ -68,7 +69,8 @@ def _trained_given_model(home: SiteHome, spec: StudySpec, loaded: Loaded) -> boo
 
 
 def _plan(spec: StudySpec, site: str, loaded: Loaded, trained: bool) -> Iterator[str]:
-    plan, patients = spec.plan, len(set(loaded.cohort.patient_ids))
+    plan = spec.plan
+    patients = len(set(loaded.cohort.patient_ids))
     if spec.attempt:
         yield "This study is starting again, with fresh keys, because its sites or data changed."
     if plan.describe_only:

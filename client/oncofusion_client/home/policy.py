@@ -75,7 +75,8 @@ class SiteSettings(Settings):
                 f"it would describe groups of {spec.plan.minimum_group_size} patients, and this "
                 f"site's minimum_group_size is {self.minimum_group_size}"
             )
-        asked, allowed = spec.plan.privacy, self.privacy
+        asked = spec.plan.privacy
+        allowed = self.privacy
         if allowed and not (
             asked and asked.epsilon <= allowed.max_study_epsilon and asked.delta <= allowed.delta
         ):

@@ -21,7 +21,9 @@ _BANDS: dict[str, tuple[list[float], list[str]]] = {
 
 def included(cohort: Cohort, rules: Inclusion) -> Array:
     """A sample must be known to meet each rule. Stages and types bind only cancers."""
-    kept, measured, control = np.ones(len(cohort), bool), cohort.measurements, cohort.cancer == 0
+    kept = np.ones(len(cohort), bool)
+    measured = cohort.measurements
+    control = cohort.cancer == 0
     for levels, wanted in ((cohort.stage, rules.stages), (cohort.cancer_type, rules.cancer_types)):
         if keys := set(map(origin_key, wanted)):
             kept &= control | np.array([origin_key(level) in keys for level in levels], bool)
@@ -39,7 +41,8 @@ def levels_of(cohort: Cohort, attribute: str) -> Array:
     if attribute == "sex":
         return cohort.measurements.sex
     if attribute in _BANDS:
-        values, (edges, names) = _banded_values(cohort, attribute), _BANDS[attribute]
+        values = _banded_values(cohort, attribute)
+        (edges, names) = _BANDS[attribute]
         return np.where(np.isnan(values), "", np.array(names, object)[np.digitize(values, edges)])
     found = (
         levels
@@ -50,7 +53,8 @@ def levels_of(cohort: Cohort, attribute: str) -> Array:
 
 
 def _banded_values(cohort: Cohort, attribute: str) -> Array:
-    assays, unknown = cohort.measurements.assays, np.full(len(cohort), np.nan)
+    assays = cohort.measurements.assays
+    unknown = np.full(len(cohort), np.nan)
     if attribute == "age":
         return cohort.measurements.age
     if attribute == "coverage":

@@ -10,6 +10,8 @@ from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.record import Array
 
 FRACTIONS = (0.5, 0.25, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
+TRAINING_FRACTIONS = FRACTIONS[:6]  # below 1%, a diluted cancer is a mislabelled control
+_ROUNDING = 1e-4
 
 
 def mixed(
@@ -21,12 +23,13 @@ def mixed(
     rng: np.random.Generator,
 ) -> Measurements:
     """Each background sample, with that fraction of its methylation taken from one of `rows`."""
-    assay, result = measurements.assays[METHYLATION.name], measurements[backgrounds]
+    assay = measurements.assays[METHYLATION.name]
+    result = measurements[backgrounds]
     shares = (
         fractions[:, None] * assay.values[rows]
         + (1 - fractions[:, None]) * assay.values[backgrounds]
     )
-    if (shares < 0).any() or (shares > 1.0001).any():
+    if (shares < 0).any() or (shares > 1 + _ROUNDING).any():
         raise OncoFusionError("Dilution needs methylation as fractions from 0 to 1.")
     reads = rng.binomial(coverage, np.nan_to_num(shares).clip(0, 1))
     values = np.where(np.isnan(shares), np.nan, reads / coverage).astype(np.float32)
@@ -38,7 +41,8 @@ def backgrounds_for(
     cancer: Array, groups: Array, usable: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The usable rows, each with a control of its own group. A control is its own background."""
-    rows, backgrounds = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
+    rows = [np.zeros(0, np.intp)]
+    backgrounds = [np.zeros(0, np.intp)]
     for group in np.unique(groups[usable]):
         controls, cancers = (
             np.flatnonzero(usable & (groups == group) & (cancer == label)) for label in (0, 1)

@@ -1,5 +1,6 @@
 """Ways in which a site's table gives its labels away, or holds a placeholder for a value."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,19 @@ from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.measurements import MEASURED, Assay
 from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.record import Array
-from oncofusion.stats.roc import exact_auroc
+from oncofusion.stats.roc import exact_auroc, rank_sum_z
 
-_NEIGHBOURS = 6
-_MIN_FOR_CONSTANT = 20
+_NEIGHBOURS = 6  # values beside a run, whose counts show how long rounding makes one
+_MIN_FOR_CONSTANT = 20  # patients. Fewer can share a rounded value by chance
 _RESTATING_AUROC = 0.99
 _MARKERS_AT_ONCE = 8192
+# How unlikely a run must be. A table has thousands of values, so one sign alone needs more.
+_P_LONG_RUN = 1e-3
+_P_LEANING_RUN = 0.02
+_P_LONG_RUN_ALONE = 1e-6
+_P_RESTATING = 1e-2  # over all the markers of the table
+_GLANCE = 12  # patients of each class
+_MAX_MISORDERED = 0.15  # of their pairs: room for one stray patient in each class
 
 
 def unflagged_limits(
@@ -49,15 +57,14 @@ def unflagged_limits(
 
 
 def _is_limit(counts: Array, at: int, cancers: int, share: float) -> bool:
-    count, above = counts[at], counts[at + 1 : at + 1 + _NEIGHBOURS]
+    count = counts[at]
+    above = counts[at + 1 : at + 1 + _NEIGHBOURS]
     beside = above if len(above) == _NEIGHBOURS else counts[max(0, at - _NEIGHBOURS) : at]
     chance = pdtrc(count - 1, beside.mean())
     if share in (0, 1):
-        return chance <= 1e-6
-    return (
-        chance <= 1e-3
-        and min(bdtr(cancers, count, share), bdtrc(cancers - 1, count, share)) <= 0.02
-    )
+        return chance <= _P_LONG_RUN_ALONE
+    leaning = min(bdtr(cancers, count, share), bdtrc(cancers - 1, count, share))
+    return chance <= _P_LONG_RUN and leaning <= _P_LEANING_RUN
 
 
 def without_constant_markers(modality: str, assay: Assay) -> tuple[Assay, list[str]]:
@@ -75,24 +82,29 @@ def without_constant_markers(modality: str, assay: Assay) -> tuple[Assay, list[s
 
 def restating_markers(assay: Assay, rows: Array, cancer: Array, minimum: int) -> list[str]:
     """Those that alone separate the classes almost perfectly, beyond what chance would allow."""
-    found, classes = [], [rows & assay.present & (cancer == label) for label in (0, 1)]
+    classes = [rows & assay.present & (cancer == label) for label in (0, 1)]
     if min(map(np.count_nonzero, classes)) < minimum:
         return []
-    glance = [np.flatnonzero(own)[:: 1 + np.count_nonzero(own) // 12] for own in classes]
+    found = []
+    for marker in _separating_at_a_glance(assay, classes):
+        own = rows & ~np.isnan(assay.values[:, marker])
+        sizes = np.bincount(cancer[own], minlength=2)
+        if sizes.min() < minimum:
+            continue
+        area = exact_auroc(assay.values[own, marker], cancer[own], np.flatnonzero(own)).value
+        chance = ndtr(-rank_sum_z(area, *sizes)) * len(assay.markers)
+        if max(area, 1 - area) >= _RESTATING_AUROC and chance < _P_RESTATING:
+            found.append(assay.markers[marker])
+    return found
+
+
+def _separating_at_a_glance(assay: Assay, classes: list[Array]) -> Iterator[int]:
+    """A few patients of each class rule out most markers of a wide table cheaply."""
+    glance = [np.flatnonzero(own)[:: 1 + np.count_nonzero(own) // _GLANCE] for own in classes]
     for start in range(0, len(assay.markers), _MARKERS_AT_ONCE):
         controls, cancers = (assay.values[own, start : start + _MARKERS_AT_ONCE] for own in glance)
-        higher, lower = (
-            (cancers[:, None] > controls).sum(axis=(0, 1)),
-            (cancers[:, None] < controls).sum(axis=(0, 1)),
-        )
-        for marker in start + np.flatnonzero(np.minimum(higher, lower) <= 0.15 * (higher + lower)):
-            own = rows & ~np.isnan(assay.values[:, marker])
-            sizes = np.bincount(cancer[own], minlength=2)
-            if sizes.min() >= minimum:
-                area = exact_auroc(
-                    assay.values[own, marker], cancer[own], np.flatnonzero(own)
-                ).value
-                z = abs(area - 0.5) * (12 * sizes.prod() / (sizes.sum() + 1)) ** 0.5
-                if max(area, 1 - area) >= _RESTATING_AUROC and ndtr(-z) * len(assay.markers) < 1e-2:
-                    found.append(assay.markers[marker])
-    return found
+        higher = (cancers[:, None] > controls).sum(axis=(0, 1))
+        lower = (cancers[:, None] < controls).sum(axis=(0, 1))
+        misordered = np.minimum(higher, lower)
+        separating = np.flatnonzero(misordered <= _MAX_MISORDERED * (higher + lower))
+        yield from (start + separating).tolist()

@@ -30,7 +30,7 @@ from oncofusion.study.folds import Fold
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
-from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
+from oncofusion_client.local.dilution import TRAINING_FRACTIONS, backgrounds_for, mixed
 from oncofusion_client.local.inclusion import admit
 from oncofusion_client.local.patients import PatientGroups, PatientSplit
 from oncofusion_client.local.predictions import (
@@ -52,8 +52,11 @@ class LocalStudy:
         cores: Executor,
         device: str = "cpu",
     ) -> None:
-        self.spec, self.site, self.cohort = spec, site, cohort
-        self._patients, self._cores = patients, cores
+        self.spec = spec
+        self.site = site
+        self.cohort = cohort
+        self._patients = patients
+        self._cores = cores
         self.measurements = cohort.measurements.with_covariates(spec.plan.features.covariates)
         folds = spec.folds.values()
         self.trained = {fold.name for fold in folds if site in fold.training_sites}
@@ -146,10 +149,8 @@ class LocalStudy:
         parts = []
         for name, predictor in self._predictors.items():
             if (training := self.lineup.trainings[name]).model == model:
-                rows, recipe = (
-                    self._patients.held_out(training.fold),
-                    self.recipes[training.fold.name],
-                )
+                rows = self._patients.held_out(training.fold)
+                recipe = self.recipes[training.fold.name]
                 inputs = inputs_of(recipe, self._inputs[training.fold.name][rows], rows)
                 parts.append((rows, predictor.predict(self._model(name), recipe.origins, inputs)))
         return Predictions.gather(parts)
@@ -192,7 +193,8 @@ class LocalStudy:
     def training_rows(
         self, fold: Fold, share: float, inner_fold: Array | None = None
     ) -> TrainingRows:
-        patients, recipe = self._patients, self.recipes[fold.name]
+        patients = self._patients
+        recipe = self.recipes[fold.name]
         inner_fold = patients.inner_fold if inner_fold is None else inner_fold
         rows = np.flatnonzero(patients.training(fold))
         inputs = self._inputs[fold.name][rows]
@@ -200,10 +202,11 @@ class LocalStudy:
             rng = self.spec.random("augment", self.site, fold.name)
             usable = patients.training(fold) & self.measurements.assays[METHYLATION.name].present
             copies, backgrounds = backgrounds_for(patients.cancer, inner_fold, usable, rng)
-            fractions = rng.choice(FRACTIONS[:6], len(copies)) * patients.cancer[copies]
+            fractions = rng.choice(TRAINING_FRACTIONS, len(copies)) * patients.cancer[copies]
             coverage = self.spec.plan.evaluation.dilution_coverage
             diluted = mixed(self.measurements, copies, backgrounds, fractions, coverage, rng)
-            rows, inputs = np.append(rows, copies), Inputs.join([inputs, recipe.apply(diluted)])
+            rows = np.append(rows, copies)
+            inputs = Inputs.join([inputs, recipe.apply(diluted)])
         known = {origin_key(kind): at for at, kind in enumerate(recipe.origins)}
         origin = np.array(
             [known.get(origin_key(kind), -1) for kind in patients.cancer_type[rows]], int

@@ -35,8 +35,10 @@ class PatientSplit:
         self.first_sample = np.isin(np.arange(len(cohort)), self.first)
         self.weight = 1 / samples[self.index]
         self.cancer = cohort.cancer
-        self.cancer_type, self.stage = self.agreed(cohort.cancer_type), self.agreed(cohort.stage)
-        parts, members = cv_fold_count(spec.plan), spec.plan.training.members
+        self.cancer_type = self.agreed(cohort.cancer_type)
+        self.stage = self.agreed(cohort.stage)
+        parts = cv_fold_count(spec.plan)
+        members = spec.plan.training.members
         rank = self._deal(ids, first_of_patient, spec, site)
         self.cv_fold = (rank % parts)[patient]
         # A lone member leaves nobody out.
@@ -79,7 +81,8 @@ class PatientGroups(PatientSplit):
 
     def __init__(self, cohort: Cohort, spec: StudySpec, site: str) -> None:
         super().__init__(cohort, spec, site)
-        self.minimum, first = spec.plan.minimum_group_size, self.first
+        self.minimum = spec.plan.minimum_group_size
+        first = self.first
         self.reported = (np.bincount(self.cancer[first], minlength=2) >= self.minimum)[self.cancer]
         self._plan = spec.plan
         self._site = site

@@ -13,8 +13,9 @@ from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.rows import comparable_rows, identities, is_informative
 
 _MAX_MARKERS = 1000  # of a modality; more would add time, and no certainty
-_MAX_BLOCKS, _MIN_BLOCK_MARKERS = 8, 12
-_MIN_EQUAL_SHARE = 0.9
+_MAX_BLOCKS = 8  # a copy with a few changed cells still matches in one block
+_MIN_BLOCK_MARKERS = 12  # fewer would seldom tell patients apart
+_MIN_EQUAL_SHARE = 0.9  # of the cells that both rows have
 
 
 def with_repeats_merged(cohort: Cohort) -> tuple[Cohort, list[str]]:
@@ -57,7 +58,8 @@ def _links(rows: Array, whole: Array, cancer: Array, patient: Array) -> Array:
     copies = np.flatnonzero((patient != patient[original]) & ~np.isnan(rows).all(axis=1))
     if len(copies):
         copies = copies[is_informative(rows, len(rows))[copies]]
-    own, other = whole[copies], whole[original[copies]]
+    own = whole[copies]
+    other = whole[original[copies]]
     comparable = np.count_nonzero(~np.isnan(own) & ~np.isnan(other), axis=1)
     copies = copies[np.count_nonzero(own == other, axis=1) >= _MIN_EQUAL_SHARE * comparable]
     return np.stack([patient[copies], patient[original[copies]]])

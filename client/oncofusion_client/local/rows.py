@@ -9,9 +9,10 @@ from oncofusion.record import Array
 
 # Of a float32. The first leaves five digits, so that a change of unit still matches. The second
 # leaves under two, so that many values still match after they were saved with fewer decimals.
-_DROPPED_BITS, _DROPPED_BITS_IF_COARSE = 7, 18
-_FEW_MARKERS = 32
-_SAME_RANKS = 0.99
+_DROPPED_BITS = 7
+_DROPPED_BITS_IF_COARSE = 18
+_FEW_MARKERS = 32  # up to which correlations are worth taking into account
+_SAME_RANKS = 0.99  # a rank correlation at which two markers count as one
 _SPIKE = 5  # so many patients at one value, and so many times too many, mark a limit
 _NEAR_THE_CENTRE = 0.05  # of the spread: where an imputed mean or median lies
 # Markers depend on each other, so a match is likelier than their separate chances suggest.
@@ -22,7 +23,8 @@ def comparable_rows(
     measurements: Measurements, markers: Mapping[str, list[str]], coarse: bool = False
 ) -> Array:
     """[samples, markers of every modality]. A censored cell is infinite, and a gap is NaN."""
-    parts, dropped = [], _DROPPED_BITS_IF_COARSE if coarse else _DROPPED_BITS
+    parts = []
+    dropped = _DROPPED_BITS_IF_COARSE if coarse else _DROPPED_BITS
     for modality, names in markers.items():
         rows = np.full((len(measurements), len(names)), np.nan, np.float32)
         if assay := measurements.assays.get(modality):
@@ -61,7 +63,8 @@ def _bits_of_each_value(column: Array) -> Array:
     """Values that many patients get for one reason count for nothing: gaps, zeros, detection
     limits with or without their flags, and the centre, which imputation fills.
     """
-    bits, known = np.zeros(len(column)), np.isfinite(column)
+    bits = np.zeros(len(column))
+    known = np.isfinite(column)
     values = column[known].astype(np.float64)
     levels, level, counts = np.unique(values, return_inverse=True, return_counts=True)
     if len(levels) < 2:

@@ -40,7 +40,8 @@ class Fleet:
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         trust.minimum_version = ssl.TLSVersion.TLSv1_3
         trust.load_verify_locations(cadata=invitation.authority)
-        self.address, self._identity = invitation.address, identity
+        self.address = invitation.address
+        self._identity = identity
         self._signer = NodeAuthHttpInterceptor(identity.key, identity.key.public_key())
         self._http = httpx.Client(
             base_url=f"https://{self.address}/v1/fleet/",
@@ -64,8 +65,11 @@ class Fleet:
         for proto in self._call(
             "pull-messages", request, fleet_pb2.PullMessagesResponse
         ).messages_list:
-            run, node = proto.metadata.run_id, proto.metadata.dst_node_id
-            TaskIdentity.run_id, TaskIdentity.task_id, TaskIdentity.node_id = run, run, node
+            run = proto.metadata.run_id
+            node = proto.metadata.dst_node_id
+            TaskIdentity.run_id = run
+            TaskIdentity.task_id = run
+            TaskIdentity.node_id = node
             try:
                 reply: Message = app(
                     message_from_proto(proto), Context(run, node, {}, RecordDict(), {})

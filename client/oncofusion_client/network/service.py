@@ -17,7 +17,8 @@ from oncofusion_client.release.gate import Gate
 
 log = logging.getLogger("oncofusion.site")
 _HEARTBEAT_SECONDS = 10
-_FIRST_RETRY, _LONGEST_RETRY = 0.2, 10.0
+_FIRST_RETRY = 0.2
+_LONGEST_RETRY = 10.0
 
 
 def run_site(home: SiteHome, health_port: int | None) -> NoReturn:
@@ -28,7 +29,8 @@ def run_site(home: SiteHome, health_port: int | None) -> NoReturn:
     app = client_app(lambda _: gate)
     threading.Thread(target=_beat, args=[fleet], daemon=True).start()
     with health_service(health_port) as report_health:
-        problem, retry = "", _FIRST_RETRY
+        problem = ""
+        retry = _FIRST_RETRY
         while True:
             try:
                 fleet.activate()

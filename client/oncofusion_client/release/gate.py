@@ -28,7 +28,8 @@ _MAX_REMEMBERED_REFUSALS = 1000
 
 class Gate:
     def __init__(self, site: Site, cores: Executor) -> None:
-        self._site, self._cores = site, cores
+        self._site = site
+        self._cores = cores
         self._sessions: dict[str, Session] = {}
         self._waiting: set[str] = set()
 
@@ -41,11 +42,14 @@ class Gate:
             return refusal_for(error).content
 
     def _answer_and_record(self, content: bytes) -> bytes:
-        digest, study, kind = hashlib.sha256(content).hexdigest(), None, None
+        digest = hashlib.sha256(content).hexdigest()
+        study = None
+        kind = None
         waits = False
         try:
             envelope = _read(content)
-            study, kind = envelope.study, envelope.request.kind
+            study = envelope.study
+            kind = envelope.request.kind
             release = self._answer(envelope, digest)
         except Exception as error:  # noqa: BLE001 - every fault leaves as a code
             waits = isinstance(error, RefusedError) and error.reason is Reason.WAITING

@@ -36,7 +36,8 @@ class Spending(NamedTuple):
 
 class Ledger:
     def __init__(self, path: Path, durable: bool = True) -> None:
-        self.path, self._durable = path, durable
+        self.path = path
+        self._durable = durable
         self._logged: set[str] = set()
 
     def create(self) -> None:
@@ -79,7 +80,8 @@ class Ledger:
 
     def committed(self) -> dict[str, Array]:
         """What each study has spent, or may yet."""
-        reserved, spent = self._sum("SELECT study, charges, 1 FROM reservations"), self.spent()
+        reserved = self._sum("SELECT study, charges, 1 FROM reservations")
+        spent = self.spent()
         return {study: np.maximum(reserved[study], spent[study]) for study in {*reserved, *spent}}
 
     def _sum(self, query: str) -> dict[str, Array]:

@@ -18,10 +18,8 @@ _CLEARLY_NEARER = 1.0
 
 
 def in_fractions(measurements: Measurements, ids: Array, recipe: Recipe) -> Measurements:
-    assay, modality = (
-        measurements.assays.get(METHYLATION.name),
-        recipe.modalities.get(METHYLATION.name),
-    )
+    assay = measurements.assays.get(METHYLATION.name)
+    modality = recipe.modalities.get(METHYLATION.name)
     if assay is None or modality is None or assay.notation:
         return measurements
     fractions = np.flatnonzero(modality.scaling.step(Transforming).transform == Transform.LOGIT)
@@ -55,7 +53,8 @@ def _notation_of_each(
 
     lead_of_percent = distance(1) - distance(100)
     highest = np.fmax.reduce(values, axis=1)
-    beyond, telling = highest > BEYOND_A_FRACTION, highest > 0
+    beyond = highest > BEYOND_A_FRACTION
+    telling = highest > 0
     # One slip among fractions does not make a sample percent. It gets no call.
     mostly_beyond = 2 * (values > 1).sum(axis=1) > (values > 0).sum(axis=1)
     percent = beyond & (mostly_beyond | (lead_of_percent > 0))

@@ -17,7 +17,7 @@ log = logging.getLogger("oncofusion.predict")
 _NOT_A_FRACTION = re.compile("percent|%|consequence|burden|count|score|per", re.IGNORECASE)
 _MIN_FOR_UNITS = 10  # samples. The quartiles of fewer say little of a file's unit
 _MAX_FOR_UNITS = 2000  # more would only cost time
-_MIN_OBSERVED = 0.25  # of the markers of some modality
+MIN_OBSERVED = 0.25  # of the markers of some modality
 _MIN_FAR_MARKERS = 3  # one or two far out is what a cancer looks like
 # A value that is far out is rare but real. An absurd one is a slip or another unit.
 _FAR_DEVIATIONS = 6
@@ -82,7 +82,7 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
             continue
         scaling = modality.scaling
         observed = np.count_nonzero(~np.isnan(scores), axis=1)
-        enough |= observed >= _MIN_OBSERVED * scores.shape[1]
+        enough |= observed >= MIN_OBSERVED * scores.shape[1]
         values, censoring = assay.columns(scaling.markers, scaling.ppm)
         far, absurd = _outliers(np.where(censoring == MEASURED, values, np.nan), scaling)
         if kind_of(name) is MUTATION:

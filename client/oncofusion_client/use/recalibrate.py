@@ -13,13 +13,15 @@ from oncofusion_client.local.repeats import with_repeats_merged
 from oncofusion_client.release.exact.fingerprints import cohort_marks
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
 
-_MIN_CONTROLS, _MIN_CANCERS = 100, 30
+_MIN_CONTROLS = 100  # with fewer, no control lies above a 99% threshold
+_MIN_CANCERS = 30  # for the probabilities to be fitted too
 
 
 def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
     """From the means of groups, so that no threshold is one patient's score."""
     cohort, _ = with_repeats_merged(read_study_cohort(site))
-    plan, recipe = released.plan, released.recipe
+    plan = released.plan
+    recipe = released.recipe
     measurements = cohort.measurements.with_covariates(plan.features.covariates)
     require_the_models_panel(recipe, measurements)
     inputs = recipe.apply(measurements)
@@ -31,7 +33,8 @@ def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
         raise OncoFusionError(
             f"{site}: a 99% threshold needs {needed} controls, and it has {sizes[0]}."
         )
-    predictors, with_cancers = {}, sizes[1] >= max(_MIN_CANCERS, minimum)
+    predictors = {}
+    with_cancers = sizes[1] >= max(_MIN_CANCERS, minimum)
     for name, predictor in released.predictors.items():
         raw = build_model(name, plan, recipe).score(predictor.weights, inputs).logit.mean(axis=0)
         spread = [

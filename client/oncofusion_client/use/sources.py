@@ -82,7 +82,8 @@ def _plain_numbers(
     frames: dict[str, pd.DataFrame], recipe: Recipe
 ) -> tuple[Array, Measurements] | None:
     """The quick way, for numeric tables with one index. The readers take all else."""
-    assays, ids = {}, next((frame.index for frame in frames.values()), None)
+    assays = {}
+    ids = next((frame.index for frame in frames.values()), None)
     for name, frame in frames.items():
         markers = [str(column) for column in frame.columns]
         simple = (

@@ -14,20 +14,25 @@ from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array
 from oncofusion.storage.files import table_bytes
-from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
+from oncofusion_client.use.plausibility import (
+    MIN_OBSERVED,
+    no_call_reasons,
+    require_the_models_panel,
+)
 from oncofusion_client.use.sources import Source, read_source
 
-_CANDIDATES, _DRIVERS, _CELLS_AT_ONCE = 24, 5, 2**22
+_CANDIDATES = 24  # unusual markers whose effect is tried, for each sample
+_DRIVERS = 5  # of them are reported
+_CELLS_AT_ONCE = 2**22
 Drivers = list[tuple[str, float]]
+_MIN_EFFECT = 0.005  # a smaller one would print as zero
 
 
 class TrainedModel:
     def __init__(self, released: folder.ReleasedModel) -> None:
-        self.released, self.recipe, self.names = (
-            released,
-            released.recipe,
-            list(released.predictors),
-        )
+        self.released = released
+        self.recipe = released.recipe
+        self.names = list(released.predictors)
         self._models = {
             name: build_model(name, released.plan, released.recipe) for name in self.names
         }
@@ -72,12 +77,13 @@ class TrainedModel:
             measured = ~np.isnan(
                 np.hstack(inputs.scores)[:, np.isin(self.recipe.markers(), needed)]
             )
-            lacking = (measured.mean(axis=1) < 0.25) & (reasons == "")
+            lacking = (measured.mean(axis=1) < MIN_OBSERVED) & (reasons == "")
             reasons = np.where(
                 lacking, "no call: too few of this model's markers were measured", reasons
             )
         refused = reasons != ""
-        scores, line = self._models[name].score(predictor.weights, inputs), predictor.calibration
+        scores = self._models[name].score(predictor.weights, inputs)
+        line = predictor.calibration
         found = predictor.threshold(scores, self.recipe.origins)
 
         def shown(values: Array) -> Array:
@@ -128,7 +134,8 @@ class TrainedModel:
 
     def _drivers(self, name: str, inputs: Inputs, logits: Array) -> list[Drivers]:
         """Each of a sample's most unusual markers is set to the training mean in turn."""
-        predictor, markers = self.released.predictors[name], self.recipe.markers()
+        predictor = self.released.predictors[name]
+        markers = self.recipe.markers()
         candidates = np.argsort(-np.abs(inputs.matrix()), axis=1, kind="stable")[:, :_CANDIDATES]
         copies = inputs[np.repeat(np.arange(len(inputs)), candidates.shape[1])]
         matrix = np.hstack(copies.scores)
@@ -144,7 +151,7 @@ class TrainedModel:
             [
                 (markers[places[at]], round(float(own[at]), 2))
                 for at in np.argsort(-np.abs(own))[:_DRIVERS]
-                if abs(own[at]) >= 0.005
+                if abs(own[at]) >= _MIN_EFFECT
             ]
             for places, own in zip(candidates, effects, strict=True)
         ]
@@ -152,7 +159,7 @@ class TrainedModel:
 
 def load_model(path: str | os.PathLike[str]) -> TrainedModel:
     """Open the `model` folder of a finished study."""
-    return TrainedModel(folder.load_model(Path(path)))
+    return TrainedModel(folder.read_model(Path(path)))
 
 
 def as_text(table: pd.DataFrame) -> bytes:

@@ -24,7 +24,9 @@ from oncofusion_client.use.sources import scratch_folder
 from oncofusion_client.use.trained import TrainedModel, as_text
 
 MAX_UPLOAD_BYTES = 32 * 2**20
-_MAX_SHOWN, _MAX_TYPED, _MAX_EXPLAINED = 100, 120, 2000
+_MAX_SHOWN = 100
+_MAX_TYPED = 120
+_MAX_EXPLAINED = 2000
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -66,7 +68,8 @@ def page_app(model: TrainedModel) -> Starlette:
 
 
 async def _guard(request: Request, respond: RequestResponseEndpoint) -> Response:
-    own, length = f"http://{request.headers['host']}", request.headers.get("content-length", "0")
+    own = f"http://{request.headers['host']}"
+    length = request.headers.get("content-length", "0")
     if request.headers.get("origin", own) != own:
         return Response("Only this page may call this server.", 403)
     if (

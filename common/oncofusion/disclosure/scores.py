@@ -41,7 +41,8 @@ def class_counts(
     """[2, bins]: controls and cancers. `company` has an entry for each."""
     counts = []
     for label in (0, 1):
-        own, patients = scores[cancer == label], patient[cancer == label]
+        own = scores[cancer == label]
+        patients = patient[cancer == label]
         size = len(np.unique(patients))
         if not size:
             shown = own
@@ -62,7 +63,8 @@ def stand_ins(scores: Array, patient: Array, minimum: int) -> Array:
     They follow a normal curve between and beyond those means, so that a tail keeps its length.
     """
     order = np.argsort(-scores, kind="stable")
-    scores, patient = scores[order].astype(np.float64), patient[order]
+    scores = scores[order].astype(np.float64)
+    patient = patient[order]
     normal = ndtri(1 - (np.arange(len(scores)) + 0.625) / (len(scores) + 0.25))  # Blom's scores
     groups = _groups(scores, patient, minimum)
     tied = _in_large_tie(scores, patient, minimum)

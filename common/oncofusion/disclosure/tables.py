@@ -27,7 +27,8 @@ def with_small_cells_pooled(counts: Array, expected: Array, minimum: int) -> Arr
     If even their total is too small to show, it goes to the fullest cell.
     """
     small = counts < minimum
-    shared, weights = (counts * small).sum(axis=-1, keepdims=True), expected * small
+    shared = (counts * small).sum(axis=-1, keepdims=True)
+    weights = expected * small
     fullest = (np.arange(counts.shape[-1]) == counts.argmax(axis=-1)[..., None]) & ~small
     weights = np.where(shared >= minimum, weights, fullest)
     return counts * ~small + shared * weights / weights.sum(axis=-1, keepdims=True).clip(1e-300)

@@ -83,7 +83,7 @@ def _card_text(model: ReleasedModel) -> str:
     )
 
 
-def load_model(folder: Path) -> ReleasedModel:
+def read_model(folder: Path) -> ReleasedModel:
     path = folder / "model.json"
     if not path.is_file():
         hint = f" Try {folder / 'model'}." if (folder / "model/model.json").is_file() else ""

@@ -76,7 +76,8 @@ class Layers:
 
         A layer that was applied several times gets one entry, with a token for each application.
         """
-        tape, self.tape = self.tape or [], None
+        tape = self.tape or []
+        self.tape = None
         if changed := [use.name for use in tape if use.was_changed]:
             raise OncoFusionError(
                 f"The network changes the input or output of {some(changed)} in place, which would "

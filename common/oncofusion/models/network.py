@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense, Layers, Use, buffer_size
-from oncofusion.models.neural.batches import Batch, Table, scoring_batch
+from oncofusion.models.neural.batches import Batch, EncodedRows, scoring_batch
 from oncofusion.models.protocol import Scores, TrainingRows
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
@@ -41,7 +41,8 @@ class Network(ABC):
     ridge = 0.0  # L2 penalty on the mean loss
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
-        self.plan, self.recipe = plan, recipe
+        self.plan = plan
+        self.recipe = recipe
         self.members = plan.training.members
         self.learning_rate = plan.training.learning_rate
         self.weight_decay = plan.training.weight_decay
@@ -58,8 +59,8 @@ class Network(ABC):
     @abstractmethod
     def forward(self, layers: Layers, batch: Batch) -> Outputs: ...
 
-    def table(self, inputs: Inputs, device: str = "cpu") -> Table:
-        return Table(self.recipe, inputs, self.encode(inputs), device)
+    def table(self, inputs: Inputs, device: str = "cpu") -> EncodedRows:
+        return EncodedRows(self.recipe, inputs, self.encode(inputs), device)
 
     def layers(self, flat: Tensor) -> Layers:
         return Layers(self.shapes, self.members, flat)
@@ -92,7 +93,7 @@ class Network(ABC):
     def backward(
         self,
         layers: Layers,
-        table: Table,
+        table: EncodedRows,
         known: TrainingRows,
         rows: Array,
         rng: np.random.Generator,
@@ -122,7 +123,8 @@ class NetworkModel:
     """The half of the model protocol that does not depend on how the network is trained."""
 
     def __init__(self, network: Network) -> None:
-        self.network, self.rounds = network, network.plan.training.rounds
+        self.network = network
+        self.rounds = network.plan.training.rounds
 
     def ranking(self, weights: Array) -> list[str]:
         return []

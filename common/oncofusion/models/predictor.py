@@ -46,7 +46,8 @@ class Predictor(Record):
         return self.threshold(model.score(self.weights, inputs), origins)
 
     def threshold(self, scores: Scores, origins: list[str]) -> Predictions:
-        raw, calibration = scores.logit.mean(axis=0), self.calibration
+        raw = scores.logit.mean(axis=0)
+        calibration = self.calibration
         # Two spare columns of no probability stand in when fewer than two origins are possible.
         chances = np.pad(scores.origin.mean(axis=0), ((0, 0), (0, 2)))
         top = np.argsort(-chances, axis=1, kind="stable")[:, :2]

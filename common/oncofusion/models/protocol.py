@@ -46,9 +46,12 @@ class TrainingRows:
 
     def balanced(self, recipe: Recipe) -> "TrainingRows":
         """For models that draw no batches: one sample per patient, under the balancing masks."""
-        rng, sampler = np.random.default_rng(0), self.sampler()
+        rng = np.random.default_rng(0)
+        sampler = self.sampler()
         rows = sampler.rows_of(np.arange(len(sampler.first_rows)), rng)
-        inputs, cancer, scores = self.inputs[rows], self.cancer[rows], []
+        inputs = self.inputs[rows]
+        cancer = self.cancer[rows]
+        scores = []
         for modality, part in zip(recipe.modalities.values(), inputs.scores, strict=True):
             kept = rng.random(part.shape) < modality.keep_marker[cancer]
             kept &= (rng.random(len(part)) < modality.keep_modality[cancer])[:, None]

@@ -11,7 +11,9 @@ from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.names import Panel
 from oncofusion.record import Array
 
-BELOW, MEASURED, ABOVE = -1, 0, 1
+BELOW = -1
+MEASURED = 0
+ABOVE = 1
 # No fraction reaches this, even after normalisation has pushed it a little past 1.
 BEYOND_A_FRACTION = 1.5
 Notation = Literal["fraction", "percent"]

@@ -26,10 +26,13 @@ def parse_marker(name: str) -> tuple[str, str, float]:
     """The marker's key, its kind of unit if the name gives one, and that unit's size."""
     if name.isalnum():
         return _SYNONYMS.get(key := name.casefold(), key), "", 1.0
-    text, kind, size = unicodedata.normalize("NFKC", name).casefold().translate(_PLAIN), "", 1.0
+    text = unicodedata.normalize("NFKC", name).casefold().translate(_PLAIN)
+    kind = ""
+    size = 1.0
     if found := _NAME_AND_UNIT.fullmatch(text):
         prefix, amount, volume = found.groups()[1:4] if found[2] is not None else found.groups()[4:]
-        text, kind = found[1], (amount or "mol").removeprefix("i")
+        text = found[1]
+        kind = (amount or "mol").removeprefix("i")
         size = _PREFIXES[prefix] / _PREFIXES[volume or ""]
     key = re.sub(r"[\s_]+", "-", _SEPARATOR.sub("", text))
     return _SYNONYMS.get(key, key), kind, size
@@ -123,7 +126,9 @@ class Panel:
             for at, name in enumerate(self.names if wanted else ())
             if (mass := _mass(name))
         )
-        values, pairs, taken = [mass for (mass, _), _ in own], [], set(places.tolist())
+        values = [mass for (mass, _), _ in own]
+        pairs = []
+        taken = set(places.tolist())
         for (value, suffix), at in wanted:
             reach = value * ppm / 1e6
             near = own[bisect(values, value - reach) : bisect(values, value + reach)]

@@ -39,6 +39,7 @@ _SYNONYMS = {
 }
 _TISSUE = {word: tissue for tissue, words in _SYNONYMS.items() for word in words.split(", ")}
 _FILLER = re.compile(r"\b(cancer|carcinoma|adenocarcinoma|tumou?r|of the)\b|[\W_]")
+_MALE_BREAST_CANCERS = 0.01  # their share of all breast cancers
 
 
 @lru_cache(maxsize=4096)
@@ -49,15 +50,12 @@ def origin_key(name: str) -> str:
 
 
 def possible_origins(origins: list[str], sex: Array) -> Array:
-    """[samples, origins]: 0 where the patient's recorded sex rules the origin out, and else 1.
-
-    About one breast cancer in a hundred is in a man.
-    """
+    """[samples, origins]: 0 where the patient's recorded sex rules the origin out, and else 1."""
     possible = np.ones((len(sex), len(origins)), np.float32)
     for index, origin in enumerate(origins):
         for only, pattern in _ONLY_IN.items():
             if pattern.search(origin.replace("_", " ")):
                 possible[:, index] = (sex == only) | (sex == "")
         if origin_key(origin) == "breast":
-            possible[sex == "male", index] = 0.01
+            possible[sex == "male", index] = _MALE_BREAST_CANCERS
     return possible

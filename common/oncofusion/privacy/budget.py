@@ -11,7 +11,7 @@ from oncofusion.study.spec import StudySpec
 
 Budget = dict[str, Charge]  # by purpose
 
-# Shares of the summed precision, 1 / noise^2.
+# Relative weights in the summed precision, 1 / noise^2. Only their ratios matter.
 _SHARES = {
     "counts": 0.01,
     "distributions": 0.17,
@@ -40,7 +40,8 @@ def spent_epsilon(spec: StudySpec, site: str) -> float:
 @lru_cache(maxsize=64)
 def _budget(plan_json: str, trained_folds: int) -> Budget:
     plan = Plan.model_validate_json(plan_json)
-    privacy, models = plan.required_privacy, len(plan.models)
+    privacy = plan.required_privacy
+    models = len(plan.models)
     trainings = trained_folds * models
     counts = {
         "counts": 1,

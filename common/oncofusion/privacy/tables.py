@@ -16,6 +16,7 @@ MAX_PRIVATE_MARKERS = 5000
 
 RAW_SCORE_EDGES = np.linspace(-6, 6, 17)
 SCORE_STEPS = np.linspace(-1.65, 1.65, 7)  # in deviations from where the classes meet
+_CELLS_PER_DECADE = 6
 
 
 def marker_cells(values: Array, censoring: Array, cancer: Array) -> Array:
@@ -42,5 +43,5 @@ def rescaled(counts: Array, factors: Array) -> Array:
     counts = counts.copy()
     for row in np.flatnonzero(factors != 1):
         positive = counts[row, :-2].reshape(3, -1)[:, VALUE_CELLS // 2 + 1 :]
-        positive[:] = np.roll(positive, round(6 * np.log10(factors[row])), axis=1)
+        positive[:] = np.roll(positive, round(_CELLS_PER_DECADE * np.log10(factors[row])), axis=1)
     return counts

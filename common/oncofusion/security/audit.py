@@ -51,7 +51,9 @@ class AuditLog:
             noted = self._noted_head()
             stamp = self._stamp()
             size = self.path.stat().st_size if self.path.exists() else 0
-        number, previous, reached = 0, "", not noted[0]
+        number = 0
+        previous = ""
+        reached = not noted[0]
         for number, line in enumerate(self._lines(size), start=1):
             entry = _parse(line)
             if entry.get("previous") != previous:
@@ -115,7 +117,8 @@ class AuditLog:
             number, previous = self._noted_head()
             last = _last_line(file)
             if last and _parse(last).get("previous") == previous:  # a crash came between the two
-                number, previous = number + 1, _hash(last)
+                number = number + 1
+                previous = _hash(last)
                 self._note_head(number, previous)
             line = _line({"event": event, **details}, previous)
             file.write(line + b"\n")

@@ -71,7 +71,8 @@ def _load(public: str) -> ec.EllipticCurvePublicKey:
 
 
 def _public_text(key: ec.EllipticCurvePublicKey) -> str:
-    encoding, layout = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+    encoding = serialization.Encoding.PEM
+    layout = serialization.PublicFormat.SubjectPublicKeyInfo
     return key.public_bytes(encoding, layout).decode()
 
 

@@ -97,7 +97,8 @@ class Masks:
             raise OverflowError("a value is not finite, or too large for the secure sum")
         words = np.zeros(len(values) + CHECK_WORDS, "<u4")
         words.view("<i4")[: len(values)] = np.rint(values * _SCALE)
-        zeros, stream = bytes(words.nbytes), np.empty_like(words)
+        zeros = bytes(words.nbytes)
+        stream = np.empty_like(words)
         for peer in sites:
             if peer != self._site:
                 key = hmac.digest(self._pairs[peer], occasion, "sha256")

@@ -9,7 +9,7 @@ from oncofusion.record import Array, Record
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.score_grid import upper_edge
 
-_MIN_SLOPE = 0.01
+_MIN_SLOPE = 0.01  # a calibration must never reverse or flatten the order of scores
 _TAIL_SHARE = 0.25  # of the controls, from which a tail is fitted
 
 

@@ -11,6 +11,9 @@ from oncofusion.stats.calibration import fit_line
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Estimate, Tally, wilson
 
+_MEAN_ABSOLUTE_NOISE = 0.8  # of a standard normal
+_CERTAIN_LOGIT = 30
+
 
 def predictive_values(
     sensitivity: Estimate, specificity: Estimate, prevalence: float
@@ -50,7 +53,8 @@ class CalibrationCurve:
     """Calibration, from the pooled distributions of calibrated logits."""
 
     def __init__(self, cancers: Distribution, controls: Distribution, patients: int) -> None:
-        self._classes, self._patients = (cancers, controls), patients
+        self._classes = (cancers, controls)
+        self._patients = patients
         self._logits = np.concatenate([cancers.points, controls.points]).astype(np.float64)
         self._weights = np.concatenate([cancers.weights, controls.weights])
         self._cancer = np.arange(len(self._logits)) < len(cancers.points)
@@ -63,7 +67,7 @@ class CalibrationCurve:
 
     def intercept(self) -> Effect:
         """With the slope held at 1: calibration in the large."""
-        reach = np.abs(self._logits).max() + 30
+        reach = np.abs(self._logits).max() + _CERTAIN_LOGIT
         shift = brentq(
             lambda by: self._weights @ (expit(self._logits + by) - self._cancer), -reach, reach
         )
@@ -85,15 +89,17 @@ class CalibrationCurve:
     def error(self) -> Estimate:
         """The mean gap over deciles. The low end allows for the gap that noise alone makes."""
         sizes, predicted, observed = self.deciles()
-        shares, gaps = sizes / sizes.sum(), np.abs(predicted - observed)
+        shares = sizes / sizes.sum()
+        gaps = np.abs(predicted - observed)
         noise = np.sqrt(
             np.maximum(predicted * (1 - predicted), observed * (1 - observed))
             / (shares * self._patients)
         )
-        value, reach = shares @ gaps, 1.96 * np.linalg.norm(shares * noise)
+        value = shares @ gaps
+        reach = 1.96 * np.linalg.norm(shares * noise)  # 95%
         return Estimate(
             value=value,
-            low=max(0.0, value - reach - 0.8 * shares @ noise),
+            low=max(0.0, value - reach - _MEAN_ABSOLUTE_NOISE * shares @ noise),
             high=min(1.0, value + reach),
         )
 

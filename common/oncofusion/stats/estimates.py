@@ -78,7 +78,8 @@ def wilson(value: float, size: float) -> Estimate:
     spread = Z95**2 / size
     centre = (value + spread / 2) / (1 + spread)
     reach = math.sqrt(spread * value * (1 - value) + spread**2 / 4) / (1 + spread)
-    low, high = max(0.0, centre - reach), min(1.0, centre + reach)
+    low = max(0.0, centre - reach)
+    high = min(1.0, centre + reach)
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 

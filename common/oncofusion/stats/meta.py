@@ -11,11 +11,13 @@ from scipy.special import expit, logit, ndtr, softmax, stdtr, stdtrit
 from oncofusion.record import Array
 from oncofusion.stats.estimates import Z95, Effect, Estimate, Figure, wilson
 
-_FEW_EVENTS = 10
+_FEW_EVENTS = 10  # below it, a site's own logit is biased
 _SITES_FOR_PREDICTION = 3  # two sites say next to nothing about how sites differ
 _USUAL_SPREAD = 0.5  # the prior's median for the deviation between sites, on the logit scale
-_SPREADS = 400
+_SPREADS = 400  # points on the prior
 _CAUTIOUS_QUANTILE = 0.8
+_MAX_ITERATIONS = 50
+_MAX_LOGIT = 15  # keeps the variance of a site with no event finite
 
 
 class MetaEstimate(Estimate):
@@ -79,7 +81,8 @@ class _Fit:
 def _summarise(
     effects: Array, variances: Array, back: Callable[[float], float], usual_spread: float
 ) -> MetaEstimate:
-    count, fit = len(effects), _Fit(effects, variances)
+    count = len(effects)
+    fit = _Fit(effects, variances)
     precision = 1 / variances
     typical = (count - 1) * precision.sum() / (precision.sum() ** 2 - precision @ precision)
     new_site: tuple[float | None, float | None] = (None, None)
@@ -124,7 +127,8 @@ def _new_site(
 
 def _unanimous(value: float, sizes: Array) -> MetaEstimate:
     """Every site is at 0, or at 1. A new site is given the smallest site's interval."""
-    alone, known = wilson(value, sizes.min()), len(sizes) >= _SITES_FOR_PREDICTION
+    alone = wilson(value, sizes.min())
+    known = len(sizes) >= _SITES_FOR_PREDICTION
     return MetaEstimate(
         **dict(wilson(value, sizes.sum())),
         prediction_low=alone.low if known else None,
@@ -141,22 +145,24 @@ def _working_effects(values: Array, sizes: Array) -> tuple[Array, Array]:
     With few events a site's own logit is biased or infinite, so linearise at its fitted value.
     """
     fitted = logit((values * sizes + 0.5) / (sizes + 1))
-    for _ in range(50):
+    for _ in range(_MAX_ITERATIONS):
         slopes = expit(fitted) * expit(-fitted)
-        effects, variances = fitted + (values - expit(fitted)) / slopes, 1 / (sizes * slopes)
+        effects = fitted + (values - expit(fitted)) / slopes
+        variances = 1 / (sizes * slopes)
         tau2 = _between_site_variance(effects, variances)
         centre = np.average(effects, weights=1 / (variances + tau2))
         step = centre + tau2 / (tau2 + variances) * (effects - centre) - fitted
         if np.abs(step).max() < 1e-4:
             break
-        fitted = (fitted + step.clip(-1, 1)).clip(-15, 15)
+        fitted = (fitted + step.clip(-1, 1)).clip(-_MAX_LOGIT, _MAX_LOGIT)
     return effects, variances
 
 
 def _deviance(tau2: Array | float, effects: Array, variances: Array) -> Array:
     """Minus twice the restricted log likelihood, up to a constant."""
     weights = 1 / np.add.outer(tau2, variances)
-    total, weighted = weights.sum(axis=-1), weights @ effects
+    total = weights.sum(axis=-1)
+    weighted = weights @ effects
     return np.log(total) - np.log(weights).sum(axis=-1) + weights @ effects**2 - weighted**2 / total
 
 

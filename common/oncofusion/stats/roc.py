@@ -9,7 +9,7 @@ from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Figure, Tally
 
-_REPLICATES = 300
+_REPLICATES = 300  # a standard error is then right to about 4%
 _NOBODY = 1e-9  # in place of a count of zero, which would divide
 
 
@@ -29,6 +29,11 @@ def area_from_counts(controls: Array, cancers: Array) -> Array:
     cancer_shares = cancers / cancers.sum(axis=-1, keepdims=True).clip(_NOBODY)
     below = control_shares.cumsum(axis=-1) - control_shares / 2  # a tie counts as half
     return 0.5 + (cancer_shares * (below - 0.5)).sum(axis=-1) * controls.any(axis=-1)
+
+
+def rank_sum_z(area: Array | float, controls: Array | float, cancers: Array | float) -> Array:
+    """How many standard errors an AUROC lies from chance, by the Mann-Whitney test."""
+    return np.abs(area - 0.5) * np.sqrt(12 * controls * cancers / (controls + cancers + 1))
 
 
 def delong(value: float, cancers: Tally, controls: Tally) -> Figure:
@@ -63,7 +68,8 @@ def combined_areas(
 
 def mean_effect(values: Any, cancer: Array, patient: Array) -> Effect:
     """Of a sum or difference of placement values."""
-    low, span = values.min(), np.ptp(values) or 1.0  # a tally needs [0, 1]
+    low = values.min()
+    span = np.ptp(values) or 1.0  # a tally needs [0, 1]
     scaled = _mean_placement((values - low) / span, cancer, patient)
     return Effect(
         value=low + span * scaled.value,

@@ -63,7 +63,7 @@ class Optimisation(Settings):
         return name
 
 
-class Network(Settings):
+class NetworkSettings(Settings):
     width: int = Field(32, ge=2, le=512)
     heads: int = Field(4, ge=1, le=32)
     input_dropout: float = Field(0.3, ge=0, le=0.9)
@@ -106,7 +106,7 @@ class Inclusion(Settings):
     max_age: float | None = None
 
 
-class Evaluation(Settings):
+class EvaluationSettings(Settings):
     primary_metric: Literal["auroc", "sensitivity_99"] = "auroc"
     comparator: ModelName | None = None
     prevalence: float = Field(0.01, gt=0, lt=1)
@@ -220,10 +220,10 @@ class Plan(Settings):
     acknowledge: list[Acknowledgement] = []
     features: Features = Features()
     training: Optimisation = Optimisation()
-    network: Network = Network()
+    network: NetworkSettings = NetworkSettings()
     tuning: Tuning = Tuning()
     inclusion: Inclusion = Inclusion()
-    evaluation: Evaluation = Evaluation()
+    evaluation: EvaluationSettings = EvaluationSettings()
     methods: Methods = Methods()
     privacy: Privacy | None = None
 
@@ -256,11 +256,13 @@ class Plan(Settings):
 
     def with_settings(self, changes: dict[str, Any]) -> "Plan":
         """With other settings of the network or its training."""
-        network = {key: value for key, value in changes.items() if key in Network.model_fields}
+        network = {
+            key: value for key, value in changes.items() if key in NetworkSettings.model_fields
+        }
         training = {key: value for key, value in changes.items() if key not in network}
         return self.model_copy(
             update={
-                "network": Network.model_validate(dict(self.network) | network),
+                "network": NetworkSettings.model_validate(dict(self.network) | network),
                 "training": Optimisation.model_validate(dict(self.training) | training),
             }
         )

@@ -11,18 +11,20 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from oncofusion.security.identity import Identity
 
 _AUTHORITY_DAYS = 20 * 365
-SERVER_DAYS = 397
+SERVER_DAYS = 397  # the longest that some TLS clients accept
 
 
 def new_authority() -> tuple[Identity, str]:
-    own, name = Identity(), _name(f"OncoFusion consortium {secrets.token_hex(4)}")
+    own = Identity()
+    name = _name(f"OncoFusion consortium {secrets.token_hex(4)}")
     builder = _builder(name, name, own, own, _AUTHORITY_DAYS, is_authority=True)
     return own, _pem(builder.sign(own.key, hashes.SHA384()))
 
 
 def issue(authority: Identity, certificate: str, host: str, days: int = SERVER_DAYS) -> bytes:
     """A new key and its certificate in one PEM file, so that both are replaced together."""
-    own, issuer = Identity(), x509.load_pem_x509_certificate(certificate.encode()).subject
+    own = Identity()
+    issuer = x509.load_pem_x509_certificate(certificate.encode()).subject
     try:
         place: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
@@ -47,7 +49,8 @@ def _builder(
     days: int,
     is_authority: bool,
 ) -> x509.CertificateBuilder:
-    start, public = datetime.now(UTC) - timedelta(days=1), own.key.public_key()
+    start = datetime.now(UTC) - timedelta(days=1)
+    public = own.key.public_key()
     usage = x509.KeyUsage(
         digital_signature=not is_authority,
         key_cert_sign=is_authority,

@@ -31,8 +31,10 @@ class Presence(Stored):
 class CoordinatorHome:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.invitation_file, self.server_file = folder / "invitation.json", folder / "server.pem"
-        self.members_file, self.presence_file = folder / "members.json", folder / "presence.json"
+        self.invitation_file = folder / "invitation.json"
+        self.server_file = folder / "server.pem"
+        self.members_file = folder / "members.json"
+        self.presence_file = folder / "presence.json"
         self.service_lock = folder / ".run.lock"
         if not self.invitation_file.exists():
             raise OncoFusionError(
@@ -84,7 +86,8 @@ class CoordinatorHome:
 
     def revoke(self, site: str) -> None:
         with self.lock:
-            members, key = self.members(), self.keys_of([site])[site]
+            members = self.members()
+            key = self.keys_of([site])[site]
             keys = {name: other for name, other in members.keys.items() if name != site}
             Members(keys=keys, revoked=[*members.revoked, key]).save(self.members_file)
             self.audit.record("revoked", site=site, fingerprint=fingerprint(key))

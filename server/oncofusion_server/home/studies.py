@@ -81,10 +81,13 @@ def cannot_write(error: OSError | None = None) -> str:
 
 class Study:
     def __init__(self, home: CoordinatorHome, name: str) -> None:
-        self.home, self.name = home, checked_name(name)
+        self.home = home
+        self.name = checked_name(name)
         self.folder = home.folder / "studies" / name
-        self.order_file, self.status_file = self.folder / "order.json", self.folder / "status.json"
-        self.results, self.given_model = self.folder / "results", self.folder / "model"
+        self.order_file = self.folder / "order.json"
+        self.status_file = self.folder / "status.json"
+        self.results = self.folder / "results"
+        self.given_model = self.folder / "model"
         self.deliveries_file = self.folder / "deliveries.json"
         self._running_file = self.folder / ".running.lock"
         self.running = FileLock(self._running_file)
@@ -241,7 +244,8 @@ class Study:
 
     def _amend(self, event: str, **changes: object) -> None:
         with self.home.lock:
-            order, state = self.order(), self.status().state
+            order = self.order()
+            state = self.status().state
             # Of a finished study, only the delivery of its results can be stopped and resumed.
             if state == "purged" or (state == "finished" and not self.deliveries().owed):
                 raise OncoFusionError(f"{self.name} is {state}.")

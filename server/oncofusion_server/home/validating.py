@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.models.folder import load_model
+from oncofusion.models.folder import read_model
 from oncofusion.study.folds import FINAL
 from oncofusion.study.provenance import GivenModel, TrainedOn
 from oncofusion_server.home.home import CoordinatorHome
@@ -14,7 +14,8 @@ def start_validation(
     study: Study, folder: Path, named: list[str], with_training_sites: bool
 ) -> list[str]:
     """At the `named` sites, or else at all that are enrolled. Returns those that it leaves out."""
-    model, enrolled = load_model(folder), study.home.members().keys
+    model = read_model(folder)
+    enrolled = study.home.members().keys
     sites = named or list(enrolled)
     trainers = _training_sites(study.home, model.trained_on)
     trained = [site for site in sites if site in trainers]

@@ -65,9 +65,11 @@ class Link:
         self.run_id = self._state.create_run(
             None, None, None, {}, NOOP_FEDERATION_ID, None, NOOP_FLWR_AID, TaskType.SERVER_APP
         )
-        TaskIdentity.run_id, TaskIdentity.task_id = self.run_id, self.run_id
+        TaskIdentity.run_id = self.run_id
+        TaskIdentity.task_id = self.run_id
         TaskIdentity.node_id = SUPERLINK_NODE_ID
-        self.on_message, self.replied = on_message, threading.Condition()
+        self.on_message = on_message
+        self.replied = threading.Condition()
 
     def context(self) -> Context:
         return Context(self.run_id, SUPERLINK_NODE_ID, {}, RecordDict(), {})
@@ -111,7 +113,8 @@ class Link:
         return fleet_pb2.PushMessagesResponse().SerializeToString()
 
     def _unanswered(self, key: str) -> list[Message]:
-        node, state = self.node(key), self._state
+        node = self.node(key)
+        state = self._state
         with state.lock:
             return [
                 message
@@ -127,7 +130,8 @@ class LinkGrid(InMemoryGrid):
     def __init__(self, link: Link) -> None:
         super().__init__(link.factory)
         self.set_run(self.state.get_run_info(run_ids=[link.run_id])[0])
-        self._link, self._sent = link, set[str]()
+        self._link = link
+        self._sent = set[str]()
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         messages = list(messages)

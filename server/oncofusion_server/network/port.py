@@ -23,7 +23,8 @@ _MAX_SMALL_BODY_BYTES = 2**12
 
 class PublicPort:
     def __init__(self, home: CoordinatorHome) -> None:
-        self._home, self._loop = home, asyncio.get_running_loop()
+        self._home = home
+        self._loop = asyncio.get_running_loop()
         self._mail: dict[int, asyncio.Event] = defaultdict(asyncio.Event)
         self.link = link = Link(self._wake)
         self.last_seen: dict[str, float] = {}

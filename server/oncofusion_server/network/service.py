@@ -91,7 +91,9 @@ class _Supervisor:
     """Follows what commands write to the home."""
 
     def __init__(self, home: CoordinatorHome, port: PublicPort, tls: ssl.SSLContext) -> None:
-        self._home, self._port, self._tls = home, port, tls
+        self._home = home
+        self._port = port
+        self._tls = tls
         self._threads: dict[str, threading.Thread] = {}
         self._files_seen: dict[str, list[int | None]] = {}
         self._certificate_time = _changed_at(home.server_file)

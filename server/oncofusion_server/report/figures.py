@@ -220,7 +220,8 @@ def dilution(models: Models) -> bytes:
     if not own:
         return b""
     figure = Figure(figsize=(_WIDTH, 4), layout="constrained")
-    axes, first = figure.subplots(), next(iter(own.values()))
+    axes = figure.subplots()
+    first = next(iter(own.values()))
     lines = {
         name: ([100 * float(key) for key in found], [part.value for part in found.values()])
         for name, found in own.items()

@@ -83,7 +83,8 @@ def _sections(results: Results, timings: Timings, genes: Mapping[str, str]) -> I
 
 
 def _performance(results: Results, timings: Timings, genes: Mapping[str, str]) -> Iterator[Section]:
-    plan, new_site = results.plan, results.plan.validation != "cross-validation"
+    plan = results.plan
+    new_site = results.plan.validation != "cross-validation"
     models: dict[str, ModelResults] = {name: results.models[name] for name in plan.models}
     ablations = {name: model for name, model in results.models.items() if name not in models}
     name, first = next(iter(models.items()))

@@ -4,6 +4,7 @@ from oncofusion.stats.estimates import Estimate
 from oncofusion_server.results import Results
 
 SYNTHETIC = "These data are synthetic. The figures say nothing about real patients."
+_SIGNIFICANCE = 0.05
 
 
 def interval(estimate: Estimate | None, absent: str = "n/a", digits: int = 3) -> str:
@@ -21,7 +22,8 @@ def headline(results: Results) -> str:
     if not results.models:
         return "This study only describes the sites. Nothing was trained."
     name, model = next(iter(results.models.items()))
-    meta, pooled = model.meta["auroc"], model.pooled["auroc"]
+    meta = model.meta["auroc"]
+    pooled = model.pooled["auroc"]
     if results.plan.validation == "cross-validation":
         return (
             f"On held-out patients of the sites that it trained on, {name} has a pooled AUROC of "
@@ -79,7 +81,8 @@ def in_screening(results: Results) -> str:
 
 def verdict(results: Results) -> str:
     """Against the comparator that the plan names, or else the one that did best."""
-    plan, metric = results.plan, results.plan.evaluation.primary_metric
+    plan = results.plan
+    metric = results.plan.evaluation.primary_metric
     rivals = {
         name: versus
         for name in plan.models[1:]
@@ -90,10 +93,11 @@ def verdict(results: Results) -> str:
     name = plan.evaluation.comparator or min(
         rivals, key=lambda rival: getattr(rivals[rival], metric).value
     )
-    gap, p = getattr(rivals[name], metric), rivals[name].p_holm
+    gap = getattr(rivals[name], metric)
+    p = rivals[name].p_holm
     outcome = (
         "is not shown to differ from"
-        if p >= 0.05
+        if p >= _SIGNIFICANCE
         else "beats"
         if gap.value > 0
         else "does worse than"

@@ -91,7 +91,8 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
 
 
 def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> DraftRecipe:
-    scalings, constant = {}, list[str]()
+    scalings = {}
+    constant = list[str]()
     for modality, summaries in evidence.summaries.items():
         agreed = agree_scaling(modality, summaries, evidence.parts, plan.features)
         constant += agreed.constant
@@ -180,7 +181,8 @@ def _why_no_marker(plan: Plan, evidence: Evidence, constant: list[str]) -> str:
 def _quality_rules(
     plan: Plan, modality: str, evidence: Evidence, findings: Findings
 ) -> list[QualityRule]:
-    rules, summaries = [], evidence.summaries.get(modality, [])
+    rules = []
+    summaries = evidence.summaries.get(modality, [])
     for measure in sorted({name for summary in summaries for name in summary.quality}):
         by_name = next((side for side, words in _BETTER.items() if words.search(measure)), None)
         better = plan.features.quality.get(f"{modality}.{measure}", by_name)

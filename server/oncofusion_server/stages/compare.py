@@ -20,7 +20,8 @@ def with_comparisons(
 
     Holm's correction runs over the comparators, and apart from them over the ablations.
     """
-    found, first = {}, next(iter(models.values()), None)
+    found = {}
+    first = next(iter(models.values()), None)
     for name, model in models.items():
         parts = [site[name] for site in sites if name in site]
         if not (
@@ -35,7 +36,8 @@ def with_comparisons(
         auroc = (pooled.interval(), pooled.p_value())
         sensitivity = (calls[1].interval(), calls[1].p_value())
         areas = [part.auroc for part in parts if part.auroc]
-        if paired := by_site and len(areas) > 1:
+        paired = by_site and len(areas) > 1
+        if paired:
             auroc = paired_differences(areas)
             sensitivity = paired_differences(
                 [_difference([part.calls[1]]) for part in parts if part.calls[1]]

@@ -110,7 +110,8 @@ def _fits(plan: Plan, name: str, site: Description) -> bool:
 
 
 def _check_classes(spec: StudySpec, sites: dict[str, Description]) -> None:
-    training, minimum = spec.folds[FINAL].training_sites, spec.plan.minimum_group_size
+    training = spec.folds[FINAL].training_sites
+    minimum = spec.plan.minimum_group_size
     for label in ("cancers", "controls") if training and not spec.plan.describe_only else ():
         counts = [getattr(sites[site].cohort_counts, label) for site in training]
         if all(count == 0 for count in counts):
@@ -208,7 +209,8 @@ def _check_restating(
     if "restated_label" in plan.acknowledge:
         findings.add(FindingKind.RESTATED_LABEL, modality, markers, [site])
         return
-    pairs, separated = 0, np.zeros(len(markers))
+    pairs = 0
+    separated = np.zeros(len(markers))
     for other in sites.values():
         if assay := other.assays.get(modality):
             size = min(count or 0 for count in other.cohort_counts.classes)

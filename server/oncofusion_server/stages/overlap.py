@@ -17,7 +17,8 @@ from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.stages.describe import measured_markers
 
 _MAX_MARKERS = 500  # of a modality; more would add time, and no certainty
-_BLOCK_MARKERS, _MAX_BLOCKS = 16, 3
+_BLOCK_MARKERS = 16  # enough to tell patients apart, and few enough to survive rounding
+_MAX_BLOCKS = 3
 _MAX_NAMED_PAIRS = 5
 
 
@@ -26,7 +27,8 @@ def check_overlap(
 ) -> None:
     if not consortium.sites_asked(OVERLAP):
         return
-    views, dealt = _views(sites), sites[min(sites)].sealed_keys
+    views = _views(sites)
+    dealt = sites[min(sites)].sealed_keys
     patients = sum(sum(site.cv_fold_sizes) for site in sites.values())
     requests = {
         site: Overlap(views=views, patients=patients, sealed_key=dealt.get(site, b""))
@@ -63,7 +65,8 @@ def _views(sites: dict[str, Description]) -> list[View]:
     of any two, and then coarsely in small blocks. Short panels say more together.
     """
     common: dict[str, list[str]] = {}
-    exact, coarse = [], []
+    exact = []
+    coarse = []
     for modality in sorted({name for site in sites.values() for name in site.assays}):
         assays = [site.assays[modality] for site in sites.values() if modality in site.assays]
         panel = Panel.union(assay.markers for assay in assays)
@@ -71,9 +74,8 @@ def _views(sites: dict[str, Description]) -> list[View]:
         holders = np.bincount(np.concatenate(places))
         for least in sorted({2, max(2, len(assays))}):
             markers = [panel.names[at] for at in np.flatnonzero(holders >= least).tolist()]
-            if markers and (markers := evenly_chosen(markers, _MAX_MARKERS)) != common.get(
-                modality
-            ):
+            markers = evenly_chosen(markers, _MAX_MARKERS)
+            if markers and markers != common.get(modality):
                 common[modality] = markers
                 exact.append(View(markers={modality: markers}))
         blocks = math.ceil(len(common.get(modality, [])) / _BLOCK_MARKERS)

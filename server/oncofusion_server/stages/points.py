@@ -22,8 +22,10 @@ class Points:
         weights = np.zeros_like(values)
         start = 0
         for rows, part in sketches:
-            span = slice(start, start := start + part.means.shape[1])
-            values[rows, span], weights[rows, span] = part.means, part.sizes
+            span = slice(start, start + part.means.shape[1])
+            start = span.stop
+            values[rows, span] = part.means
+            weights[rows, span] = part.sizes
         order = np.argsort(np.where(weights > 0, values, np.inf), axis=1, kind="stable")
         values, weights = (np.take_along_axis(part, order, axis=1) for part in (values, weights))
         return cls(np.where(weights > 0, values, cls(values, weights).highest[:, None]), weights)

@@ -23,7 +23,8 @@ from oncofusion_server.results import Curves, RocCurve, Validation
 
 _FALSE_POSITIVE_RATE = 0.01
 _CONTROLS_FOR_CURVE = 500  # with fewer, the 99% point rests on a handful of patients
-_RECALLS, _RISKS = np.linspace(0.01, 1, 100).round(2), np.linspace(0.01, 0.95, 95).round(2)
+_RECALLS = np.linspace(0.01, 1, 100).round(2)
+_RISKS = np.linspace(0.01, 0.95, 95).round(2)
 _CURVE_RATES = np.unique(np.append(np.linspace(0, 0.1, 101), np.linspace(0.1, 1, 181)).round(4))
 
 
@@ -55,15 +56,18 @@ def summarise(
         "auprc": {site: part.auprc for site, part in sites.items() if part.auprc},
     }
     pooled: dict[str, Estimate | None] = dict.fromkeys(METRICS)
-    patients, unsummarised = {}, list[str]()
+    patients = {}
+    unsummarised = list[str]()
     for metric, by_site in tallies.items():
         figures[metric] = {site: tally.figure() for site, tally in by_site.items()}
         total = reduce(operator.add, by_site.values())
-        pooled[metric], patients[metric] = _interval(metric, total.figure()), total.patients
+        pooled[metric] = _interval(metric, total.figure())
+        patients[metric] = total.patients
     if any(_has_types(part) and not part.guesses for part in sites.values()):
         # A fold that knew no origins guessed none. The other sites alone would flatter the model.
         for metric in ("origin_top1", "origin_top2"):
-            pooled[metric], unsummarised = None, [*unsummarised, metric]
+            pooled[metric] = None
+            unsummarised = [*unsummarised, metric]
     roc = curves = None
     if total_scores:
         clinical, curves = _clinical(total_scores, tallies, prevalence)
@@ -72,6 +76,7 @@ def summarise(
         rates, sensitivities = roc_curve(*total_scores.in_proportion())
         on_grid = sensitivities[np.searchsorted(rates, _CURVE_RATES + 1e-12) - 1]
         roc = RocCurve(false_positive_rate=_CURVE_RATES.tolist(), sensitivity=on_grid.tolist())
+    scenarios = _scenarios(sites.values())
     return Validation(
         pooled=pooled,
         meta={
@@ -95,7 +100,7 @@ def summarise(
         roc=roc,
         curves=curves,
         confusion=_confusion(sites.values()),
-        scenarios=(scenarios := _scenarios(sites.values())),
+        scenarios=scenarios,
         limit_of_detection=_limit_of_detection(scenarios),
     )
 
@@ -116,10 +121,12 @@ def _clinical(
         detected.figure().wilson_interval(), cleared.figure().wilson_interval(), prevalence
     )
     reliability = CalibrationCurve(cancers, controls, detected.patients + cleared.patients)
-    (_, predicted, observed), (statistic, p) = reliability.deciles(), reliability.hosmer_lemeshow()
+    (_, predicted, observed) = reliability.deciles()
+    (statistic, p) = reliability.hosmer_lemeshow()
     rates, recall = roc_curve(cancers, controls)
     at = np.searchsorted(recall, _RECALLS - 1e-9)
-    true, false = recall[at] * cancers.total, rates[at] * controls.total
+    true = recall[at] * cancers.total
+    false = rates[at] * controls.total
     figures: dict[str, Estimate | None] = {
         "f1": f1_score(detected, cleared, cancers.total / controls.total),
         "ppv": ppv if detected.y + cleared.n - cleared.y else None,

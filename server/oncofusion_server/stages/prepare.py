@@ -46,7 +46,8 @@ def _check_markers(fold: Fold, recipe: Recipe, sites: Described, findings: Findi
         for name, modality in recipe.modalities.items():
             if name == COVARIATES:
                 continue
-            summary, markers = sites[site].assays.get(name), modality.scaling.markers
+            summary = sites[site].assays.get(name)
+            markers = modality.scaling.markers
             places = Panel(summary.markers if summary else []).locate(
                 markers, modality.scaling.ppm
             )[0]

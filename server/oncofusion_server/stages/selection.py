@@ -12,8 +12,10 @@ from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 from oncofusion_server.findings import FindingKind, Findings
 
-_NOTABLE_IMBALANCE, _STRONG_IMBALANCE = 0.9, 0.7
-_NOTABLE_PRECISION_GAP = 0.15
+_NOTABLE_IMBALANCE = 0.9  # the ratio of the two classes' shares that are measured
+_STRONG_IMBALANCE = 0.7  # likewise
+_NOTABLE_PRECISION_GAP = 0.15  # between the classes' mean quality factors
+_P_SIGNAL = 0.01
 
 
 def balance_and_select(
@@ -79,11 +81,9 @@ def _shows_nothing(sums: ModalitySums) -> bool:
     squares = np.square(_moderated_difference(sums, moderation=0))
     if not squares.any():
         return False
-    together, singly = (
-        chdtrc(squares.shape[1], squares.sum(axis=1).mean()),
-        chdtrc(1, squares.mean(axis=0).max()),
-    )
-    return bool(min(together, singly * squares.shape[1]) > 0.01)
+    together = chdtrc(squares.shape[1], squares.sum(axis=1).mean())
+    singly = chdtrc(1, squares.mean(axis=0).max())
+    return bool(min(together, singly * squares.shape[1]) > _P_SIGNAL)
 
 
 def _moderated_difference(sums: ModalitySums, moderation: float = 1) -> Array:

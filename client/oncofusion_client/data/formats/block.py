@@ -17,6 +17,8 @@ from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.roster import Matcher, Roster
 from oncofusion_client.data.rows import MAX_CELLS
 
+_CELLS_AT_ONCE = 2**20
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -72,7 +74,8 @@ def require_size(name: str, samples: int, markers: int) -> None:
 
 def join(blocks: list[Block], place_of_row: Array) -> Assay:
     """One assay with a row for every sample. No two blocks may give the same cell."""
-    first, samples = blocks[0].assay, len(place_of_row)
+    first = blocks[0].assay
+    samples = len(place_of_row)
     for block in blocks:
         if pair := block.assay.panel.repeated():
             raise OncoFusionError(f"{block.name}: {pair[0]!r} and {pair[1]!r} name one marker.")
@@ -88,9 +91,11 @@ def join(blocks: list[Block], place_of_row: Array) -> Assay:
     if len(blocks) == 1 and len(first.values) == samples:
         return _in_order(first, np.argsort(place_of_row[blocks[0].rows]))
     values = np.full((samples, len(markers)), np.nan, np.float32)
-    censoring, quality = np.zeros(values.shape, np.int8), dict[str, Array]()
+    censoring = np.zeros(values.shape, np.int8)
+    quality = dict[str, Array]()
     for block in blocks:
-        rows, assay = place_of_row[block.rows], block.assay
+        rows = place_of_row[block.rows]
+        assay = block.assay
         for measure, column in assay.quality.items():
             quality.setdefault(measure, np.full(samples, np.nan, np.float32))[rows] = column
         if len(blocks) == 1:
@@ -105,10 +110,8 @@ def join(blocks: list[Block], place_of_row: Array) -> Assay:
                 raise OncoFusionError(
                     f"{block.name}: another file gives {marker!r} for the same sample."
                 )
-            values[rows], censoring[rows] = (
-                np.where(given, own, values[rows]),
-                censoring[rows] + flags,
-            )
+            values[rows] = np.where(given, own, values[rows])
+            censoring[rows] = censoring[rows] + flags
     return replace(
         first,
         markers=markers,
@@ -123,7 +126,7 @@ def join(blocks: list[Block], place_of_row: Array) -> Assay:
 def _in_order(assay: Assay, order: Array) -> Assay:
     """In place, since a methylation matrix may fill half the memory."""
     if (order != np.arange(len(order))).any():
-        step = 1 + 2**20 // len(order)
+        step = 1 + _CELLS_AT_ONCE // len(order)
         for array in (assay.values, assay.censoring)[: 1 + bool(assay.censoring.any())]:
             for start in range(0, array.shape[1], step):
                 array[:, start : start + step] = array[order, start : start + step]

@@ -26,7 +26,9 @@ from oncofusion_client.data.layout import files_of
 from oncofusion_client.data.rows import open_bytes
 
 # samtools view -f 3 -F 3852 -q 30, then pairs that face each other on one autosome.
-_REQUIRED_FLAGS, _FORBIDDEN_FLAGS, _MIN_QUALITY = 3, 3852, 30
+_REQUIRED_FLAGS = 3
+_FORBIDDEN_FLAGS = 3852  # unmapped or its mate so, secondary, failed, duplicate, supplementary
+_MIN_QUALITY = 30  # of the mapping: one chance in 1,000 of a wrong place
 _LENGTHS = (20, 1000)
 _AUTOSOMES = frozenset(map(str, range(1, 23)))
 _FRAGMENTS_AT_ONCE = 200_000
@@ -36,11 +38,13 @@ Fragment = tuple[str, int, int]
 
 
 def read_end_motifs(reading: Reading) -> Iterator[Block]:
-    source, name = reading.source, str(reading.folder / reading.source.file)
+    source = reading.source
+    name = str(reading.folder / reading.source.file)
     if not source.reference:
         raise OncoFusionError(f"{name}: give `reference`, a FASTA or 2bit file, in site.toml.")
     regions = Regions(files_of(reading.folder, source.regions)[0]) if source.regions else None
-    lengths, files = sorted(set(source.lengths)), dict(reading.sample_files())
+    lengths = sorted(set(source.lengths))
+    files = dict(reading.sample_files())
     with _open_reference(files_of(reading.folder, source.reference)[0]) as reference:
         counts = [_count(path, reference, regions, lengths) for path in files.values()]
         build = one_build({build_named_in(str(reference.lengths)): source.reference}, source.build)
@@ -102,15 +106,14 @@ def _count(
                 raise OncoFusionError(
                     f"{path}: it has fragments on chromosome {contig} that the reference lacks."
                 )
-            offset, kept = (
-                starts.min(),
-                regions.overlap(contig, starts, ends) if regions else slice(None),
-            )
+            offset = starts.min()
+            kept = regions.overlap(contig, starts, ends) if regions else slice(None)
             bases = np.frombuffer(
                 reference.fetch(contigs[contig], offset, ends.max()).encode(), np.uint8
             )
             for length, total in zip(lengths, counts, strict=True):
-                steps, weights = np.arange(length), 4 ** np.arange(length)[::-1]
+                steps = np.arange(length)
+                weights = 4 ** np.arange(length)[::-1]
                 left = _BASE[bases[starts[kept, None] - offset + steps]] @ weights
                 right = _BASE[bases[ends[kept, None] - offset - 1 - steps]] @ weights
                 motifs = np.concatenate([left[left >= 0], 4**length - 1 - right[right >= 0]])
@@ -166,7 +169,8 @@ def _listed_fragments(path: Path) -> Iterator[Fragment]:
             if not (cells := line.split()) or line.startswith(b"#"):
                 continue
             try:
-                start, end = int(cells[1]), int(cells[2])
+                start = int(cells[1])
+                end = int(cells[2])
                 if start < 0:
                     raise ValueError
                 if len(cells) < 4 or int(cells[3 + (len(cells) > 5)]) >= _MIN_QUALITY:

@@ -25,13 +25,15 @@ _TEXTS = ("Hugo_Symbol", "Variant_Classification", "FILTER", "NCBI_Build", "Chro
 
 def read_mafs(reading: Reading) -> Iterator[Block]:
     source = reading.source.model_copy(update={"id": reading.source.id or "Tumor_Sample_Barcode"})
-    name, panel = str(reading.folder / source.file), panel_of(reading)
+    name = str(reading.folder / source.file)
+    panel = panel_of(reading)
     samples: dict[int, Calls] = {}
     builds = {}
     for path in files_of(reading.folder, source.file):
         table = Table(open_file(path, source.sheet), source, reading.report)
         table.index("Chromosome" if panel else "Hugo_Symbol")
-        matcher, numbers = reading.matcher(table.name), NumberReader(table)
+        matcher = reading.matcher(table.name)
+        numbers = NumberReader(table)
         at = {key: table.find(key) for key in _COUNTS + _TEXTS}
         at["fraction"] = (
             table.index(source.value) if source.value else table.find("t_vaf", "tumor_f", "vaf")
@@ -71,7 +73,8 @@ def read_mafs(reading: Reading) -> Iterator[Block]:
 
 def _sequenced(reading: Reading, name: str, listed: dict[int, Calls]) -> list[int]:
     """A MAF does not say whether a sample without rows had no variant, or no sequencing."""
-    ids, stated = reading.roster.ids, reading.source.sequenced
+    ids = reading.roster.ids
+    stated = reading.source.sequenced
     if stated == "all":
         return list(range(len(ids)))
     if stated is None and (absent := [text for row, text in enumerate(ids) if row not in listed]):

@@ -49,7 +49,8 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     None if the file is small, or has anything unusual: the general reader then takes it, and names
     any fault.
     """
-    source, delimiter = table.source, table.rows.delimiter
+    source = table.source
+    delimiter = table.rows.delimiter
     special = source.where or source.missing or source.decimal == "," or delimiter == ";"
     is_large_text = isinstance(table.rows, Rows) and table.rows.is_large
     if not is_large_text or special or table.id_column() != 0:
@@ -60,15 +61,18 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     most_cells = min(
         MAX_CELLS, path.stat().st_size * (4 if path.suffix.lower() == ".gz" else 1) // 2
     )
-    matrix, filled = np.empty((most_cells // width + 1, width), np.float32), 0
-    names, waiting = list[str](), deque[Future[list[str]]]()
+    matrix = np.empty((most_cells // width + 1, width), np.float32)
+    filled = 0
+    names = list[str]()
+    waiting = deque[Future[list[str]]]()
     try:
         with open_bytes(path) as file, ThreadPoolExecutor(core_count()) as cores:
             for _ in range(table.header_line):
                 file.readline(MAX_LINE_BYTES)
             while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
                 lines = list(filter(None, block.splitlines()))
-                rows, filled = matrix[filled : filled + len(lines)], filled + len(lines)
+                rows = matrix[filled : filled + len(lines)]
+                filled = filled + len(lines)
                 require_size(table.name, filled, width)
                 waiting.append(cores.submit(_parse, lines, delimiter.encode(), rows))
                 if len(waiting) > 2 * core_count():
@@ -84,7 +88,9 @@ def _parse(lines: list[bytes], delimiter: bytes, rows: Array) -> list[str]:
     import pyarrow as pa
     from pyarrow import csv
 
-    names, rests, width = [], [], rows.shape[1]
+    names = []
+    rests = []
+    width = rows.shape[1]
     for line in lines:
         name, _, rest = line.partition(delimiter)
         names.append(tidy(name.decode().strip('"')))

@@ -17,13 +17,12 @@ _ROWS_AT_ONCE = 10**6
 
 
 def read_methylation_calls(reading: Reading) -> Iterator[Block]:
-    source, name = reading.source, str(reading.folder / reading.source.file)
+    source = reading.source
+    name = str(reading.folder / reading.source.file)
     if not source.regions:
         raise OncoFusionError(f"{name}: give `regions`, a BED file, in site.toml.")
-    regions, files = (
-        Regions(files_of(reading.folder, source.regions)[0]),
-        dict(reading.sample_files()),
-    )
+    regions = Regions(files_of(reading.folder, source.regions)[0])
+    files = dict(reading.sample_files())
     require_size(name, len(files), len(regions.names))
     methylated, reads, sites = np.stack([_sum(path, regions) for path in files.values()], axis=1)
     fractions = np.divide(methylated, reads, out=np.full(reads.shape, np.nan), where=reads > 0)

@@ -29,10 +29,8 @@ def read_tables(reading: Reading) -> Iterator[Block]:
         if table.is_only_a_header:
             reading.report.notes.append(f"{table.name}: no rows, so no sample has these markers.")
             continue
-        matcher, numbers = (
-            reading.matcher(table.name),
-            NumberReader(table, source.below, source.above),
-        )
+        matcher = reading.matcher(table.name)
+        numbers = NumberReader(table, source.below, source.above)
         long = None if table.transposed else _long_columns(table, source)
         if long:
             rows, markers, values, censoring = _read_long(table, source, matcher, numbers, *long)
@@ -66,14 +64,16 @@ def selector(source: AssaySource) -> Callable[[str], bool]:
         escaped = (re.escape(tidy(pattern)).replace(r"\*", ".*") for pattern in patterns)
         return re.compile("|".join(escaped) or "(?!)", re.IGNORECASE).fullmatch
 
-    kept, dropped = matcher(["*"] if source.keep is None else source.keep), matcher(source.drop)
+    kept = matcher(["*"] if source.keep is None else source.keep)
+    dropped = matcher(source.drop)
     return lambda name: name in source.quality.values() or bool(kept(name) and not dropped(name))
 
 
 def _read_wide(
     table: Table, source: AssaySource, matcher: Matcher, numbers: NumberReader
 ) -> Parsed:
-    wanted, skipped = selector(source), {table.id_column(), *map(table.index, source.where)}
+    wanted = selector(source)
+    skipped = {table.id_column(), *map(table.index, source.where)}
     if not table.columns[0]:
         skipped.add(0)  # the row numbers that pandas and R write
     chosen = [at for at, name in enumerate(table.columns) if at not in skipped and wanted(name)]
@@ -100,7 +100,8 @@ def _read_wide(
             for line, sample in enumerate(samples, start=first)
         ]
         return _matched(found, markers, typed[1])
-    rows, parsed = [], []
+    rows = []
+    parsed = []
     for sample, cells in table.identified():
         if (row := matcher.row(sample, table.place)) is not None:
             rows.append(row)
@@ -112,7 +113,8 @@ def _read_wide(
 def _read_transposed(
     table: Table, source: AssaySource, matcher: Matcher, numbers: NumberReader
 ) -> Parsed:
-    names_at, wanted = table.id_column() or 0, selector(source)
+    names_at = table.id_column() or 0
+    wanted = selector(source)
     columns = [at for at in range(len(table.columns)) if at > names_at]
     found = [
         matcher.row(source.sample_id(table.columns[at]) or table.columns[at], f"column {at + 1}")
@@ -123,7 +125,9 @@ def _read_transposed(
         if plain and _LABEL_KEYS.isdisjoint(map(column_key, _outermost(plain[0]))):
             return _matched(found, plain[0], plain[1].T)
     chosen = [at for at, row in zip(columns, found, strict=True) if row is not None]
-    samples, markers, parsed = [table.columns[at] for at in chosen], list[str](), []
+    samples = [table.columns[at] for at in chosen]
+    markers = list[str]()
+    parsed = []
     for cells in table:
         if wanted(name := tidy(cells[names_at])):
             if not name or column_key(name) in _LABEL_KEYS or len(markers) == MAX_ROWS:
@@ -158,7 +162,8 @@ def _read_long(
     marker_at: int,
     value_at: int,
 ) -> Parsed:
-    wanted, unit_at = selector(source), table.find("unit", "units")
+    wanted = selector(source)
+    unit_at = table.find("unit", "units")
     named = [name for name in source.keep or [] if "*" not in name]
     spelling = {name.casefold(): name for name in named}
     cells_by_marker: dict[str, dict[int, tuple[float, int]]] = {name: {} for name in named}

@@ -32,14 +32,14 @@ Allele = tuple[str, int, str, str]
 
 
 def read_vcfs(reading: Reading) -> Iterator[Block]:
-    source, panel, name = (
-        reading.source,
-        panel_of(reading),
-        str(reading.folder / reading.source.file),
-    )
+    source = reading.source
+    panel = panel_of(reading)
+    name = str(reading.folder / reading.source.file)
     paths = files_of(reading.folder, source.white_cell_files) if source.white_cell_files else []
     white_files = {reading.sample_of(path): path for path in paths}
-    matcher, samples, builds = reading.matcher(name), dict[int, Calls](), {}
+    matcher = reading.matcher(name)
+    samples = dict[int, Calls]()
+    builds = {}
     for path in files_of(reading.folder, source.file):
         with _open(path) as file:
             builds[build_named_in(str(file.header))] = str(path)
@@ -77,7 +77,8 @@ def _open(path: Path) -> Iterator[Any]:
 
 def _columns(reading: Reading, path: Path, names: list[str]) -> tuple[dict[str, str], str | None]:
     """The sample of each plasma column, and the column of white cells."""
-    source, sample = reading.source, reading.sample_of(path)
+    source = reading.source
+    sample = reading.sample_of(path)
     white = [
         name for name in names if re.search(source.white_cells or _WHITE_CELLS, name, re.IGNORECASE)
     ]
@@ -134,15 +135,22 @@ def _support(record: Any, column: str, index: int) -> tuple[float, float, float]
         values = value if isinstance(value, tuple) else (value,)
         return [] if None in values else [float(item) for item in values]
 
-    alt, depths, reads, depth = record.alts[index], numbers("AD"), math.nan, math.nan
+    alt = record.alts[index]
+    depths = numbers("AD")
+    reads = math.nan
+    depth = math.nan
     if len(depths) == len(record.alleles):
-        reads, depth = depths[index + 1], sum(depths)
+        reads = depths[index + 1]
+        depth = sum(depths)
     elif depths and numbers("RD"):  # VarScan
-        reads, depth = depths[0], depths[0] + numbers("RD")[0]
+        reads = depths[0]
+        depth = depths[0] + numbers("RD")[0]
     elif numbers("TIR"):  # Strelka's indels
-        reads, depth = numbers("TIR")[0], numbers("TIR")[0] + numbers("TAR")[0]
+        reads = numbers("TIR")[0]
+        depth = numbers("TIR")[0] + numbers("TAR")[0]
     elif numbers(f"{alt}U"):  # Strelka's substitutions
-        reads, depth = numbers(f"{alt}U")[0], sum(numbers(f"{base}U")[0] for base in "ACGT")
+        reads = numbers(f"{alt}U")[0]
+        depth = sum(numbers(f"{base}U")[0] for base in "ACGT")
     elif len(fractions := numbers("AF") or numbers("VAF") or numbers("FA")) > index:
         depth = (numbers("DP") or [math.nan])[0]
         return (

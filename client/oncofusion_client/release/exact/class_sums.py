@@ -21,7 +21,8 @@ def class_sums(
     counted = patients.first_sample & patients.reported
     for name, scaling in draft.scalings.items():
         scores = scaling.standardise(measurements, name)
-        observed, modality = ~np.isnan(scores), sums.modalities[name]
+        observed = ~np.isnan(scores)
+        modality = sums.modalities[name]
         present = observed.any(axis=1)
         factors = precision(draft.quality.get(name, []), measurements.assays.get(name), len(scores))
         for label in (0, 1):

@@ -10,9 +10,12 @@ from oncofusion.stats.roc import exact_auroc
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.patients import PatientGroups
 
+_OLDEST = 130  # years. A tally takes values from 0 to 1
+
 
 def confounders(cohort: Cohort, patients: PatientGroups) -> Confounders:
-    counted, sex = patients.first_sample & patients.reported, cohort.measurements.sex
+    counted = patients.first_sample & patients.reported
+    sex = cohort.measurements.sex
     classes = [counted & (cohort.cancer == label) for label in (0, 1)]
     male = np.where(np.isin(sex, ["male", "female"]), sex == "male", np.nan)
 
@@ -32,7 +35,7 @@ def confounders(cohort: Cohort, patients: PatientGroups) -> Confounders:
         return Tally.of(np.arange(found.patients) < rounded, np.arange(found.patients))
 
     return Confounders(
-        age=[tally(cohort.measurements.age / 130, rows) for rows in classes],
+        age=[tally(cohort.measurements.age / _OLDEST, rows) for rows in classes],
         sex=[men(rows) for rows in classes],
         batch=_batch_auroc(cohort, counted) if all(map(np.any, classes)) else None,
     )

@@ -18,7 +18,8 @@ from oncofusion_client.local.patients import PatientGroups
 from oncofusion_client.release.exact.confounding import confounders
 
 _MAX_GROUPS = 32
-_WIDE_TABLE, _MAX_GROUPS_IF_WIDE = 5000, 4
+_WIDE_TABLE = 5000
+_MAX_GROUPS_IF_WIDE = 4
 _MARKERS_AT_ONCE = 4096
 
 
@@ -93,10 +94,12 @@ def _summarise(
 ) -> AssaySummary:
     lower = assay.values.max(axis=0, where=assay.censoring == BELOW, initial=-NO_LIMIT)
     upper = assay.values.min(axis=0, where=assay.censoring == ABOVE, initial=NO_LIMIT)
-    lower, upper = np.maximum(lower, inferred[0]), np.minimum(upper, inferred[1])
+    lower = np.maximum(lower, inferred[0])
+    upper = np.minimum(upper, inferred[1])
     floor, ceiling = apply_stated_limits(assay.markers, lower, upper, stated)
     groups = _MAX_GROUPS if len(assay.markers) <= _WIDE_TABLE else _MAX_GROUPS_IF_WIDE
-    flagged, sketches = np.zeros(len(assay.markers), np.int64), []
+    flagged = np.zeros(len(assay.markers), np.int64)
+    sketches = []
     for part in parts:
         pieces = []
         for start in range(0, len(assay.markers), _MARKERS_AT_ONCE):

@@ -46,7 +46,8 @@ def cohort_marks(
         length = min(_RUN, len(rows))
         if length < minimum:
             continue
-        bits, identity = surprisal(rows), identities(rows)
+        bits = surprisal(rows)
+        identity = identities(rows)
         runs = (slice(start, start + length) for start in range(0, len(rows) - length + 1, length))
         # A run must be beyond guessing, even for someone who knows its few rarest rows.
         safe = [

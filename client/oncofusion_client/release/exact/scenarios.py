@@ -19,12 +19,15 @@ from oncofusion_client.local.dilution import FRACTIONS, backgrounds_for, mixed
 from oncofusion_client.local.local_study import LocalStudy
 from oncofusion_client.local.patients import PatientGroups
 
-_MAX_PERMUTED = 300
+_MAX_PERMUTED = 300  # markers, since each costs a scoring of the site
 Change = Callable[[str, Array, Recipe], Array]  # of one modality's standard scores
+_MASKED_SHARES = (0.1, 0.2, 0.3)
+_NOISE_DEVIATIONS = (0.25, 0.5)
 
 
 def scenarios(study: LocalStudy, model: str, patients: PatientGroups) -> dict[Scenario, Effect]:
-    plan, found = study.spec.plan, {}
+    plan = study.spec.plan
+    found = {}
     if model not in plan.models or len(set(patients.cancer[patients.reported])) < 2:
         return {}
     rng = study.spec.random("scenarios", study.site)  # the same for every model
@@ -63,10 +66,11 @@ def _degraded(
     def only(*kept: str) -> Array:
         return placed(lambda name, part, _: part if name in kept else part * np.nan)
 
-    yield Scenario.of(Analysis.ROBUSTNESS, "intact"), (intact := only(*modalities))
-    for share in (0.1, 0.2, 0.3):
+    intact = only(*modalities)
+    yield Scenario.of(Analysis.ROBUSTNESS, "intact"), intact
+    for share in _MASKED_SHARES:
         yield Scenario.of(Analysis.ROBUSTNESS, f"{share:.0%} masked"), placed(masked(share))
-    for spread in (0.25, 0.5):
+    for spread in _NOISE_DEVIATIONS:
         yield Scenario.of(Analysis.ROBUSTNESS, f"noise of {spread} SD"), placed(noised(spread))
     for lost in modalities if len(modalities) > 1 else ():
         yield (
@@ -75,8 +79,10 @@ def _degraded(
         )
     if model != study.spec.plan.models[0]:
         return
-    for name in modalities if (count := len(modalities)) <= MAX_ABLATED_MODALITIES else ():
-        others, shapley = [other for other in modalities if other != name], 0 * intact
+    count = len(modalities)
+    for name in modalities if count <= MAX_ABLATED_MODALITIES else ():
+        others = [other for other in modalities if other != name]
+        shapley = 0 * intact
         for size in range(count):
             for subset in combinations(others, size):
                 shapley += (
@@ -112,7 +118,8 @@ def _to_permute(recipe: Recipe) -> list[tuple[str, str]]:
 def _permuted(modality: str, marker: str, rng: np.random.Generator) -> Change:
     def change(name: str, part: Array, recipe: Recipe) -> Array:
         if name == modality and marker in (markers := recipe.modalities[name].scaling.markers):
-            part, at = part.copy(), markers.index(marker)
+            part = part.copy()
+            at = markers.index(marker)
             known = ~np.isnan(part[:, at])
             part[known, at] = rng.permutation(part[known, at])
         return part
@@ -123,7 +130,8 @@ def _permuted(modality: str, marker: str, rng: np.random.Generator) -> Change:
 def _diluted(
     study: LocalStudy, model: str, patients: PatientGroups, rng: np.random.Generator
 ) -> dict[Scenario, Effect]:
-    measurements, coverage = study.measurements, study.spec.plan.evaluation.dilution_coverage
+    measurements = study.measurements
+    coverage = study.spec.plan.evaluation.dilution_coverage
     usable = measurements.assays[METHYLATION.name].present
     rows, partners = backgrounds_for(patients.cancer, patients.cv_fold, usable, rng)
     if (
@@ -131,7 +139,8 @@ def _diluted(
         < patients.minimum
     ):
         return {}
-    backgrounds, found = np.arange(len(usable)), {}
+    backgrounds = np.arange(len(usable))
+    found = {}
     backgrounds[rows] = partners
 
     def diluted(fraction: float, recipe: Recipe, _: Inputs, held: Array) -> Inputs:

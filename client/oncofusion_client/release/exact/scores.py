@@ -31,13 +31,15 @@ def performance(
     rng: np.random.Generator,
 ) -> Performance:
     cancers, controls = _reported_classes(patients)
-    types, guessed = patients.blocks["type"], predictions.origins[:, 0]
+    types = patients.blocks["type"]
+    guessed = predictions.origins[:, 0]
     guesses = {
         level: Counter(guessed[types == level])
         for level in named_levels(types)
         if (guessed != "").any()
     }
-    logit, both = predictions.logit, cancers.any() and controls.any()
+    logit = predictions.logit
+    both = cancers.any() and controls.any()
     return Performance(
         auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
         auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
@@ -56,10 +58,8 @@ def _tallies(
         outcomes["brier"] = ((predictions.probability - patients.cancer) ** 2, patients.reported)
     for threshold in ("95", "99", "youden"):
         calls = getattr(predictions, f"call_{threshold}")
-        outcomes[f"sensitivity_{threshold}"], outcomes[f"specificity_{threshold}"] = (
-            (calls, cancers),
-            (~calls, controls),
-        )
+        outcomes[f"sensitivity_{threshold}"] = (calls, cancers)
+        outcomes[f"specificity_{threshold}"] = (~calls, controls)
     calls = predictions.call_99
     if (predictions.origins != "").any():
         folded = np.vectorize(origin_key, [object])
@@ -79,9 +79,8 @@ def _tallies(
     if {"I", "II"} <= set(stages) or REST not in stages:  # or one of the two may be hidden
         early = np.isin(stages, ["I", "II"])
         outcomes[Metric.within("sensitivity_99", "stage", "I-II")] = (calls, early)
-    agreeing = np.isin(np.bincount(patients.index, calls * patients.weight).round(6), [0, 1])[
-        patients.index
-    ]
+    positive_samples = np.bincount(patients.index, calls)
+    agreeing = (positive_samples % np.bincount(patients.index) == 0)[patients.index]
     outcomes["repeat_agreement"] = (
         agreeing,
         patients.first_sample & (patients.blocks[REPEATS] == "repeated"),
@@ -100,7 +99,8 @@ def comparison(
     predictions: list[Predictions], pooled: list[PooledScores], patients: PatientGroups
 ) -> Comparison:
     """Of the first model in each list with the second."""
-    classes, (first, second) = _reported_classes(patients)[::-1], predictions
+    classes = _reported_classes(patients)[::-1]
+    (first, second) = predictions
     placed = [
         np.where(
             patients.cancer,

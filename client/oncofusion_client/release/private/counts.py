@@ -18,7 +18,8 @@ from oncofusion_client.release.private.noise import Curator
 def describe(
     measurements: Measurements, patients: PatientSplit, trains: bool, curator: Curator
 ) -> NoisedDescription:
-    first, assays = patients.first_sample, measurements.assays
+    first = patients.first_sample
+    assays = measurements.assays
     groups = [first, *(first & ~assay.present for assay in assays.values())]
     by_class = np.array([np.bincount(patients.cancer[rows], minlength=2) for rows in groups])
     counts = curator.noised("counts", by_class, math.sqrt(len(groups)))
@@ -65,10 +66,8 @@ def evaluation(
         known = {origin_key(name): index for index, name in enumerate(public)}
         return np.array([known.get(origin_key(level), -1) for level in levels], np.intp)
 
-    call, kind = (
-        predictions.call_99.astype(np.intp),
-        index_in(patients.cancer_type, privacy.cancer_types),
-    )
+    call = predictions.call_99.astype(np.intp)
+    kind = index_in(patients.cancer_type, privacy.cancer_types)
     first, second = (
         index_in(guess, privacy.cancer_types) == kind for guess in predictions.origins.T
     )
@@ -81,7 +80,8 @@ def evaluation(
     }
     noised = {}
     for purpose, shape in tables.evaluation_shapes(privacy).items():
-        exact, (row, column) = np.zeros(shape), cells[purpose]
+        exact = np.zeros(shape)
+        (row, column) = cells[purpose]
         np.add.at(exact, (row[row >= 0], column[row >= 0]), patients.weight[row >= 0])
         noised[purpose] = curator.noised(purpose, exact)
     return noised

@@ -4,7 +4,8 @@ from oncofusion.models.sums.dependence import Dependence
 
 
 class A1de(Dependence):
-    parents, most_markers = 1, 24
+    parents = 1
+    most_markers = 24
 
 
 MODEL = A1de

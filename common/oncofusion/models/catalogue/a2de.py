@@ -4,7 +4,8 @@ from oncofusion.models.sums.dependence import Dependence
 
 
 class A2de(Dependence):
-    parents, most_markers = 2, 9
+    parents = 2
+    most_markers = 9
 
 
 MODEL = A2de

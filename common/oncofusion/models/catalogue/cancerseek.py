@@ -22,6 +22,7 @@ _MAX_MULTIPLES = 20  # of the threshold; far past it the probability is 1 anyway
 _SHRINK = 4  # keeps the squares of multiples within the secure sum's range
 _STANDARD = "standard"
 _RAISED = "raised"
+_PERCENTILE = 0.95  # of the controls, above which the paper counts a protein as raised
 
 
 class Fitted(Record):
@@ -37,10 +38,10 @@ class CancerSeek(SumFitted[Fitted]):
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         self._forest = RandomForest(plan, recipe, of_origins=True)
         super().__init__(plan, recipe, Bundle({"forest": self._forest}))
-        panel, markers = plan.methods.panel, Panel(recipe.markers())
-        self._places = np.unique(
-            [at for name in panel if (at := markers.locate([name])[0][0]) >= 0]
-        )
+        panel = plan.methods.panel
+        markers = Panel(recipe.markers())
+        places = markers.locate(panel)[0]
+        self._places = np.unique(places[places >= 0])
         if not len(self._places):
             raise OncoFusionError(
                 f"cancerseek finds none of its markers, {some(panel)}. Set methods.panel."
@@ -53,9 +54,9 @@ class CancerSeek(SumFitted[Fitted]):
             self, FeatureSpec(_STANDARD), len(self._places), _EDGES, thinning=2
         )
         below = counts[:, 0].cumsum(axis=2) / counts[:, 0].sum(axis=2, keepdims=True).clip(1e-9)
-        cuts = _EDGES[(below[..., :-1] < 0.95).sum(axis=2).clip(max=len(_EDGES) - 1)]
+        cuts = _EDGES[(below[..., :-1] < _PERCENTILE).sum(axis=2).clip(max=len(_EDGES) - 1)]
         lines, _ = yield from steps.fit_lines(
-            self, FeatureSpec(_RAISED, {"cuts": cuts}), len(self._places), penalty=0.01
+            self, FeatureSpec(_RAISED, {"cuts": cuts}), len(self._places), penalty=steps.NO_PENALTY
         )
         return Fitted(cuts=cuts, coefficients=lines, forest=prelude_weights["forest"])
 

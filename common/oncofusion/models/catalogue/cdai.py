@@ -6,16 +6,21 @@ from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import statistics, steps
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, Given, Query, SumFitted
 from oncofusion.preprocessing.recipe import Inputs
+from oncofusion.preprocessing.steps import MAX_DEVIATIONS
 from oncofusion.record import Array, Floats, Integers, Record
 
-_COMPONENTS = 6
-_ORIGIN_BLOCKS = 3
+_COMPONENTS = 6  # of the PLS for detection
+_ORIGIN_BLOCKS = 3  # of the PLS for origins, each with a component per origin but one
 _MAX_RANKED = 100
 _SORTED = "sorted"
 _NORMALISED = "normalised"
 _STANDARD = "standard"
 _PROJECTED = "projected"
 _PICKED = "picked"
+_PATIENTS_PER_RIDGE = 10  # steadies the ranking of markers that are correlated
+_LOG_FROM = 1e6  # so that the logarithm holds down to a millionth
+_SHRINK = 8  # keeps its square within the secure sum's range
+_MIN_SPREAD = 1e-3  # below it, a marker has the same rank in everyone
 
 
 class Fitted(Record):
@@ -41,7 +46,7 @@ class Cdai(SumFitted[Fitted]):
                 self, FeatureSpec(_NORMALISED, {"reference": reference}), width
             )
         ).overall()
-        inverse_scale = (spread > 1e-3) * self.recipe.chosen() / spread.clip(1e-3)
+        inverse_scale = (spread > _MIN_SPREAD) * self.recipe.chosen() / spread.clip(_MIN_SPREAD)
         scaling = {"reference": reference, "centre": centre, "inverse_scale": inverse_scale}
         basis, classes = yield from self._components(scaling, of_origins=False)
         counts = classes.counts[..., 0]
@@ -80,8 +85,9 @@ class Cdai(SumFitted[Fitted]):
             )
         ).mean(axis=0)
         gap = (classes.means[:, 1] - classes.means[:, 0]).mean(axis=0)[picked]
-        gram += np.eye(len(picked)) * self.recipe.patients / 10
-        left, order = list(range(len(picked))), []
+        gram += np.eye(len(picked)) * self.recipe.patients / _PATIENTS_PER_RIDGE
+        left = list(range(len(picked)))
+        order = []
         while left:
             fitted = np.linalg.solve(gram[np.ix_(left, left)], gap[left])
             order.append(left.pop(int(np.argmin(np.abs(fitted)))))
@@ -91,7 +97,7 @@ class Cdai(SumFitted[Fitted]):
         blocks = self.recipe.raw(inputs.matrix())
         if stage == _SORTED:
             ordered = np.hstack([np.sort(block, axis=1) for block in blocks])
-            return np.tile(np.arcsinh(ordered * 1e6) / 8, (self.members, 1, 1))
+            return np.tile(np.arcsinh(ordered * _LOG_FROM) / _SHRINK, (self.members, 1, 1))
         starts = np.cumsum([0, *(block.shape[1] for block in blocks[:-1])])
         ranks = [
             start + block.argsort(axis=1, kind="stable").argsort(axis=1)
@@ -101,7 +107,7 @@ class Cdai(SumFitted[Fitted]):
         if stage != _NORMALISED:
             features = (
                 (features - given["centre"][:, None]) * given["inverse_scale"][:, None]
-            ).clip(-6, 6)
+            ).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
         if stage == _PICKED:
             return features[..., given["picked"].astype(np.intp)]
         return features @ given["basis"] if stage == _PROJECTED else features

@@ -10,7 +10,8 @@ from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.preprocessing.steps import Standardising
 from oncofusion.study.plan import Plan
 
-_MAX_MISSING, _PROBES = 0.2, 5000
+_MAX_MISSING = 0.2
+_PROBES = 5000
 
 
 class EarlySignal(XgBoost):

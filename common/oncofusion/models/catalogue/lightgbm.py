@@ -12,7 +12,7 @@ from oncofusion.record import Array
 
 class LightGbm(Boosted):
     def fit_tree(
-        self, site: Grower, member: int, slopes: Array, curvatures: Array, seed: int
+        self, site: Grower, member: int, gradients: Array, hessians: Array, seed: int
     ) -> tuple[Any, Split]:
         settings = {
             "objective": "none",
@@ -30,12 +30,12 @@ class LightGbm(Boosted):
             if not np.ptp(site.table_of(member), axis=0).any():
                 return {}, _split
             site.prepared[member] = lightgbm.Dataset(
-                site.table_of(member).astype("f4"), slopes * 0, params=settings
+                site.table_of(member).astype("f4"), gradients * 0, params=settings
             )
         booster = lightgbm.Booster(
             settings | {"feature_fraction_seed": seed}, site.prepared[member]
         )
-        booster.update(fobj=lambda *_: (slopes, curvatures))
+        booster.update(fobj=lambda *_: (gradients, hessians))
         trees = booster.dump_model()["tree_info"]
         return trees[0]["tree_structure"] if trees else {}, _split
 

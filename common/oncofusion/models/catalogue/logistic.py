@@ -11,6 +11,8 @@ from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 
+_STEP_FOR_ONE_MARKER = 30  # times the plan's learning rate, which is set for a deep network
+
 
 class Logistic(LinearNetwork):
     declaration = Declaration((Released.WEIGHT_UPDATES,), covered_by_privacy=True)
@@ -21,7 +23,7 @@ class Logistic(LinearNetwork):
         self.ridge = self.members / max(1, self.members - 1) / recipe.patients
         self.weight_decay = 0.0
         # Adam moves every weight alike, so a step shifts the logit more as markers are added.
-        self.learning_rate *= 30 / self.shapes["linear"].inputs ** 0.5
+        self.learning_rate *= _STEP_FOR_ONE_MARKER / self.shapes["linear"].inputs ** 0.5
 
     def layer_shapes(self) -> dict[str, Dense]:
         markers = sum(len(part.scaling.markers) for part in self.recipe.modalities.values())

@@ -4,7 +4,8 @@ from oncofusion.models.sums.dependence import Dependence
 
 
 class NaiveBayes(Dependence):
-    parents, most_markers = 0, 100
+    parents = 0
+    most_markers = 100
 
 
 MODEL = NaiveBayes

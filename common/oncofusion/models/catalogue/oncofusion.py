@@ -26,7 +26,10 @@ from oncofusion.preprocessing.scaling import piecewise_linear
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 
-_MIN_OBSERVED = 0.5
+_MIN_OBSERVED = 0.5  # of the markers. Scaling up fewer would only scale up their noise
+_NARROW_TABLE = 64  # markers, up to which the plan's dropout holds as it is
+_MAX_WIDENESS = 3.5  # by default, that still keeps 29% of the markers
+_QUIET = 0.1  # the gain of output layers, so that training starts near even odds
 
 
 class OncoFusion(Network):
@@ -47,28 +50,37 @@ class OncoFusion(Network):
         super().__init__(plan, recipe)
         several = len(recipe.modalities) > 1
         # A wide table has many redundant markers, and few patients for each: drop more of them.
-        wideness = np.clip((recipe.chosen().sum(axis=1).max() / 64) ** 0.5, 1, 3.5)
+        wideness = np.clip(
+            (recipe.chosen().sum(axis=1).max() / _NARROW_TABLE) ** 0.5, 1, _MAX_WIDENESS
+        )
         self.dropout = (
             float(1 - (1 - plan.network.input_dropout) ** wideness),
             plan.network.modality_dropout * several,
         )
 
     def layer_shapes(self) -> dict[str, Dense]:
-        width, outputs = self.plan.network.width, 1 + len(self.recipe.origins)
+        width = self.plan.network.width
+        outputs = 1 + len(self.recipe.origins)
         shapes = {}
         for index, modality in enumerate(self.recipe.modalities.values()):
             codes = modality.scaling.knots.size
             shapes[f"encoder {index}"] = Dense(codes, width)
             shapes[f"token {index}"] = Dense(width, width)  # its bias is the modality's embedding
             shapes[f"linear {index}"] = Dense(codes, outputs, gain=0)
-        shapes["auxiliary"], fusion = Dense(width, 1, gain=0.1), self.plan.network.fusion
+        shapes["auxiliary"] = Dense(width, 1, gain=_QUIET)
+        fusion = self.plan.network.fusion
         if fusion == "concatenation":
-            return shapes | {"heads": Dense(width * len(self.recipe.modalities), outputs, gain=0.1)}
+            return shapes | {
+                "heads": Dense(width * len(self.recipe.modalities), outputs, gain=_QUIET)
+            }
         if fusion == "attention":
-            shapes |= {"attention": Dense(width, 3 * width), "mix": Dense(width, width, gain=0.1)}
+            shapes |= {
+                "attention": Dense(width, 3 * width),
+                "mix": Dense(width, width, gain=_QUIET),
+            }
         return shapes | {
-            "score": Dense(width, 1, gain=0.1),
-            "heads": Dense(width, outputs, gain=0.1),
+            "score": Dense(width, 1, gain=_QUIET),
+            "heads": Dense(width, outputs, gain=_QUIET),
         }
 
     def encode(self, inputs: Inputs) -> list[Array]:
@@ -84,10 +96,8 @@ class OncoFusion(Network):
         reliability = batch.observed * batch.quality  # [E, M, B]
         present = reliability > 0
         if not network.use_reliability:
-            reliability, batch = (
-                present.float(),
-                replace(batch, quality=torch.ones_like(batch.quality)),
-            )
+            reliability = present.float()
+            batch = replace(batch, quality=torch.ones_like(batch.quality))
         log_reliability = torch.where(present, reliability, 1).log()
         excluded = torch.where(present, 0, EXCLUDED)
 
@@ -114,7 +124,8 @@ class OncoFusion(Network):
         # Masked markers are zeros: scale up the rest, so that gaps do not read as a weak signal.
         boost = 1 / batch.observed.clamp(min=_MIN_OBSERVED * (1 - self.dropout[0]))
         linear_weight = boost * batch.quality * (batch.observed > 0)
-        tokens, linear = [], []
+        tokens = []
+        linear = []
         for index, codes in enumerate(batch.codes):
             hidden = silu(layers(f"encoder {index}", codes) * boost[:, index, None])
             tokens.append(layers(f"token {index}", hidden))

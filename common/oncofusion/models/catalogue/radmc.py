@@ -10,6 +10,7 @@ from oncofusion.models.sums.fitted import Asking, FeatureSpec, Given, SumFitted
 from oncofusion.models.sums.selectors import backward_aic, lasso, least_redundant
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, Floats, Integers, Record
+from oncofusion.stats.roc import rank_sum_z
 from oncofusion.study.plan import Plan
 
 _SIGNIFICANT = ndtri(1 - 0.01 / 2)
@@ -19,6 +20,8 @@ _MAX_FACTORS = 40
 _STANDARD = "standard"
 _WEIGHTED = "weighted"
 _FUSED = "fused"
+_EDGES = np.linspace(-3, 3, 25)  # of standard scores, for the rank-sum test
+_MAX_SCORE = 8  # keeps the fusion's sums within the secure sum's range
 
 
 class Fitted(Record):
@@ -44,13 +47,10 @@ class RadmC(SumFitted[Fitted]):
     def fit(self, prelude_weights: Given) -> Asking[Fitted]:
         width = len(self.recipe.markers())
         classes = yield from steps.moments(self, FeatureSpec(_STANDARD), width)
-        counts = yield from steps.histograms(
-            self, FeatureSpec(_STANDARD), width, np.linspace(-3, 3, 25)
-        )
-        patients, relevance = classes.counts.sum(axis=1), classes.correlation_with_class()
-        rank_sum = np.abs(steps.areas(counts) - 0.5) * np.sqrt(
-            12 * classes.counts.prod(axis=1) / (patients + 1)
-        )
+        counts = yield from steps.histograms(self, FeatureSpec(_STANDARD), width, _EDGES)
+        patients = classes.counts.sum(axis=1)
+        relevance = classes.correlation_with_class()
+        rank_sum = rank_sum_z(steps.areas(counts), classes.counts[:, 0], classes.counts[:, 1])
         # The second is the score test of a univariate logistic regression.
         evidence = np.minimum(rank_sum, np.abs(relevance) * np.sqrt(patients))
         lines = np.zeros((self.members, len(self._omics), width + 1))
@@ -69,7 +69,9 @@ class RadmC(SumFitted[Fitted]):
         for refit in (False, True):
             given = {"by_modality": lines, "factors": factors, "kept": kept}
             design = FeatureSpec(_FUSED, given, out_of_fold=True)
-            fusion, hessians = yield from steps.fit_lines(self, design, kept.shape[1], penalty=0.01)
+            fusion, hessians = yield from steps.fit_lines(
+                self, design, kept.shape[1], penalty=steps.NO_PENALTY
+            )
             if not refit:
                 kept = backward_aic(fusion.mean(axis=(0, 1)), hessians.mean(axis=(0, 1)))[None]
         return Fitted(by_modality=lines, factors=factors, kept=kept, fusion=fusion)
@@ -88,7 +90,8 @@ class RadmC(SumFitted[Fitted]):
         )
         weights = np.zeros(candidates.shape)
         for member, gram in enumerate(grams):
-            patients, scale = classes.counts[member, :, 0].sum(), spread[member].clip(1e-2)
+            patients = classes.counts[member, :, 0].sum()
+            scale = spread[member].clip(steps.MIN_SPREAD)
             correlations = (gram / patients - np.outer(mean[member], mean[member])) / np.outer(
                 scale, scale
             )
@@ -112,7 +115,9 @@ class RadmC(SumFitted[Fitted]):
             return steps.columns(inputs.matrix(), given["markers"]) * given["weights"][:, None]
         scores = steps.linear_predictor(given["by_modality"], inputs.matrix())
         clinical = steps.columns(inputs.matrix(), np.tile(given["factors"], (self.members, 1)))
-        return np.concatenate([scores.clip(-8, 8), clinical], axis=2) * given["kept"]
+        return (
+            np.concatenate([scores.clip(-_MAX_SCORE, _MAX_SCORE), clinical], axis=2) * given["kept"]
+        )
 
     def predict(self, fitted: Fitted, inputs: Inputs) -> Scores:
         return Scores.of(

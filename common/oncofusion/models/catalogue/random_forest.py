@@ -15,6 +15,7 @@ from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 
 _TREES = 100  # per member
+_PRIOR_VOTES = 0.1  # for each class, so that a unanimous forest has finite log odds
 
 
 class RandomForest(TreeEnsemble):
@@ -24,28 +25,28 @@ class RandomForest(TreeEnsemble):
 
     def __init__(self, plan: Plan, recipe: Recipe, of_origins: bool = False) -> None:
         super().__init__(plan, recipe)
-        self._of_origins, self.outputs = (
-            of_origins,
-            max(1, len(recipe.origins)) if of_origins else 2,
-        )
+        self._of_origins = of_origins
+        self.outputs = max(1, len(recipe.origins)) if of_origins else 2
 
     def grow(
         self, site: Grower, news: Array, memory: Memory, rng: np.random.Generator
     ) -> tuple[list[list[float]], Memory]:
         classes = site.rows.origin if self._of_origins else site.rows.cancer
-        nodes, least = [], self.plan.minimum_group_size
+        nodes = []
+        minimum = self.plan.minimum_group_size
 
         def shares(inside: Array) -> Array:
             return np.bincount(classes[inside], minlength=self.outputs) / len(inside)
 
         for member, rows in enumerate(site.of_member):
             known = classes[rows] >= 0
-            table, rows = site.table_of(member)[known].astype(np.float32), rows[known]
+            table = site.table_of(member)[known].astype(np.float32)
+            rows = rows[known]
             for _ in range(math.ceil(_TREES * site.rows.share) if len(rows) else 0):
                 # The Bayesian bootstrap weights every row, so a small site's leaves stay small.
                 draws = rng.exponential(size=len(rows))
                 tree = DecisionTreeClassifier(
-                    max_features="sqrt", min_samples_leaf=least, random_state=rng.integers(2**31)
+                    max_features="sqrt", min_samples_leaf=minimum, random_state=rng.integers(2**31)
                 )
                 tree.fit(table, classes[rows], draws, check_input=False)
                 nodes += tabulate(
@@ -54,13 +55,13 @@ class RandomForest(TreeEnsemble):
                     site.bins,
                     rows,
                     member,
-                    least,
+                    minimum,
                     shares,
                 )
         return nodes, {}
 
     def score(self, weights: Array, inputs: Inputs) -> Scores:
-        votes = leaf_sums(self.nodes(weights), binned(inputs.matrix()), self.members) + 0.1
+        votes = leaf_sums(self.nodes(weights), binned(inputs.matrix()), self.members) + _PRIOR_VOTES
         if self._of_origins:
             return Scores.of(
                 np.zeros(votes.shape[:2]), np.log(votes[..., : len(self.recipe.origins)]), inputs

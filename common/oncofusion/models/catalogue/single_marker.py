@@ -27,7 +27,8 @@ class SingleMarker(SumFitted[Fitted]):
     most_questions = 2
 
     def fit(self, prelude_weights: Given) -> Asking[Fitted]:
-        width, prevalence = len(self.recipe.markers()), self.recipe.prevalence or 0.5
+        width = len(self.recipe.markers())
+        prevalence = self.recipe.prevalence or 0.5
         counts = (yield from steps.histograms(self, FeatureSpec(_STANDARD), width, _EDGES)).sum(
             (0, 1)
         )

@@ -14,6 +14,7 @@ from oncofusion.seeds import stream
 from oncofusion.study.plan import Plan
 
 _FREQUENCIES = 768  # per member, each giving a sine and a cosine
+_GAMMA = 0.7  # times 1 / markers, as scikit-learn's SVC has it
 
 
 class Svm(LinearSvm):
@@ -23,13 +24,12 @@ class Svm(LinearSvm):
         draws = stream(plan.seed, "kernel").standard_normal(
             (self.members, _FREQUENCIES, chosen.shape[1])
         )
-        # In scikit-learn's terms, gamma = 0.7 / markers, and C = 1 for features of unit norm.
         self._frequencies = torch.tensor(
-            draws * (1.4 / chosen.sum(axis=1).max()) ** 0.5, dtype=torch.float32
+            draws * (2 * _GAMMA / chosen.sum(axis=1).max()) ** 0.5, dtype=torch.float32
         )
         # Random features blur the kernel's linear part most, so that part is also given exactly.
         self._linear_scale = (_FREQUENCIES / chosen.sum(axis=1).max().item()) ** 0.5
-        self.ridge *= _FREQUENCIES
+        self.ridge *= _FREQUENCIES  # C = 1, for features of unit norm
         self.learning_rate /= 2
 
     def layer_shapes(self) -> dict[str, Dense]:

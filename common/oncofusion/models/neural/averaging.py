@@ -22,7 +22,7 @@ from oncofusion.record import Array, require_shapes
 
 _BATCH_RANGE = (16, 256)
 _MAX_VALIDATION_ROWS = 2048
-_WARM_UP = 0.1
+_WARM_UP = 0.1  # the share of the steps over which the learning rate rises
 
 
 class Averaged(NetworkModel):
@@ -60,11 +60,9 @@ class Averaged(NetworkModel):
     def combine(
         self, state: State, total: Array, round_index: int, trees: Sequence[Array]
     ) -> State:
-        sent, following, loss = (
-            state["broadcast"][: self.network.size],
-            total[:-1].copy(),
-            total[-1],
-        )
+        sent = state["broadcast"][: self.network.size]
+        following = total[:-1].copy()
+        loss = total[-1]
         kept: State = {}
         if rule := aggregation_rules().get(self.network.plan.training.aggregation):
             following[: len(sent)], kept = rule.load()(
@@ -86,7 +84,9 @@ class Averaged(NetworkModel):
 
 class LocalSteps:
     def __init__(self, model: Averaged, rows: TrainingRows) -> None:
-        self._model, self._network, self._rows = model, model.network, rows
+        self._model = model
+        self._network = model.network
+        self._rows = rows
         self._table = self._network.table(rows.inputs, rows.device)
         self._sampler = rows.sampler()
         self._patients = [
@@ -100,14 +100,14 @@ class LocalSteps:
     ) -> Update:
         """Returns the change in weights, the mean gradient if drift is corrected, and the loss."""
         require_shapes((self._model.broadcast_size,), broadcast=broadcast)
-        network, corrects_drift = self._network, self._model.corrects_drift
-        size, steps = network.size, network.plan.training.local_steps
+        network = self._network
+        corrects_drift = self._model.corrects_drift
+        size = network.size
+        steps = network.plan.training.local_steps
         received = torch.tensor(broadcast, device=self._rows.device)
         zeros = partial(received.new_zeros, size)
-        layers, gradient = (
-            network.layers(received[:size].clone()),
-            network.layers(zeros()),
-        )
+        layers = network.layers(received[:size].clone())
+        gradient = network.layers(zeros())
         momentum, variance, drift = (
             received.new_tensor(memory[name]) if memory else zeros()
             for name in ("momentum", "variance", "drift")

@@ -19,7 +19,7 @@ class Batch:
     possible: Tensor  # [members, origins, samples]
 
 
-class Table:
+class EncodedRows:
     """Encoded rows. `codes` is per modality [samples, codes per marker, markers]."""
 
     def __init__(self, recipe: Recipe, inputs: Inputs, codes: list[Array], device: str) -> None:
@@ -58,7 +58,8 @@ class Table:
 
     def _batch(self, rows: Array, masks: list[Array], quality: Array) -> Batch:
         index = self.tensor(rows.reshape(-1))
-        codes, observed = [], []
+        codes = []
+        observed = []
         for modality, table, mask in zip(self._modalities, self._codes, masks, strict=True):
             weights = mask * modality.chosen[:, None, :]
             observed.append(weights.sum(axis=2) / modality.chosen.sum(axis=1)[:, None].clip(1))
@@ -75,7 +76,9 @@ class Table:
 
 def scoring_batch(recipe: Recipe, inputs: Inputs, codes: list[Array]) -> Batch:
     """Every member sees all the rows, in double precision."""
-    members, tables, observed = len(recipe.chosen()), [], []
+    members = len(recipe.chosen())
+    tables = []
+    observed = []
     for modality, scores, part in zip(
         recipe.modalities.values(), inputs.scores, codes, strict=True
     ):

@@ -22,7 +22,7 @@ from oncofusion.models.neural.batches import Batch
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
 from oncofusion.record import Array, require_shapes
 
-_PENALTIES = 5
+_PENALTIES = 5  # tried at once, from the weakest to the strongest
 _UNIT = 32  # sums travel in this unit, so that a large site's fit the secure sum's range
 _MAX_LOSS = 30  # of one patient, likewise
 _NEGLIGIBLE_GAIN = 0.01  # in the summed loss; sampling error alone is about 1 per weight
@@ -70,7 +70,8 @@ class Convex(NetworkModel):
     def combine(
         self, state: State, total: Array, round_index: int, trees: Sequence[Array]
     ) -> State:
-        members, total = self.network.members, total.astype(np.float64) * _UNIT
+        members = self.network.members
+        total = total.astype(np.float64) * _UNIT
         sizes = [int(np.prod(self.shape)), members * _PENALTIES, members]
         gradient, detection_loss, origin_loss, out_of_fold = np.split(total, np.cumsum(sizes))
         weights = self._table(state, "trial").astype(np.float64)
@@ -132,7 +133,8 @@ class WholeGradients:
         self._network = network
         self._shape = shape
         self._table = network.table(rows.inputs, rows.device)
-        members, rng = network.members, rows.secret_stream()
+        members = network.members
+        rng = rows.secret_stream()
         held = rows.inner_fold == np.arange(members)[:, None]
         mean = rows.sample_weights() / network.recipe.patients
         noised = mean * secret_weights(rows.patient, members, rng) * members / max(1, members - 1)
@@ -159,7 +161,8 @@ class WholeGradients:
         return Update((total / _UNIT).numpy(force=True), {})
 
     def _sums(self, table: Tensor, chunk: _Chunk) -> Tensor:
-        network, features = self._network, self._network.features(chunk.batch)
+        network = self._network
+        features = self._network.features(chunk.batch)
         lines = torch.baddbmm(table[..., -1:], table[..., :-1], features).requires_grad_()
         logits = lines[:, :_PENALTIES]
         detection = network.detection_losses(logits, chunk.cancer[:, None].expand_as(logits))

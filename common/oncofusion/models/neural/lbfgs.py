@@ -26,7 +26,8 @@ def start(point: Array) -> State:
 def advance(state: State, loss: Array, gradient: Array, first_step: float) -> State:
     """Given the loss [problems] and gradient at the trial. `first_step` scales the first move."""
     step = state["trial"].astype(np.float64) - state["point"]
-    steps, changes = state["steps"], state["gradient_changes"]
+    steps = state["steps"]
+    changes = state["gradient_changes"]
     if step.any():
         steps = np.concatenate([steps, [step]])[-_REMEMBERED_STEPS:]
         changes = np.concatenate([changes, [gradient - state["gradient"]]])[-_REMEMBERED_STEPS:]
@@ -50,7 +51,8 @@ def _direction(gradient: Array, steps: Array, changes: Array, first_step: float)
     """The two-loop recursion. A step along which rounding hid the curvature is passed over."""
     curvatures = np.vecdot(steps, changes, dtype=np.float64)
     inverses = np.divide(1, curvatures, out=np.zeros_like(curvatures), where=curvatures > 1e-12)
-    direction, shares = -gradient.astype(np.float64), []
+    direction = -gradient.astype(np.float64)
+    shares = []
     for step, change, inverse in zip(steps[::-1], changes[::-1], inverses[::-1], strict=True):
         shares.append(inverse * np.vecdot(step, direction))
         direction -= shares[-1][:, None] * change

@@ -12,7 +12,7 @@ from oncofusion.models.network import NetworkModel
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
 from oncofusion.record import Array, require_shapes
 
-_MOMENTUM = 0.5
+_MOMENTUM = 0.5  # low, since there are only a few dozen steps
 _ROWS_AT_ONCE = 2048
 _MIN_SHARE_OF_TERMS = 0.05
 
@@ -49,8 +49,10 @@ class ClippedGradients:
     """Exact sums, which one patient moves by at most 1 per member. The gate adds the noise."""
 
     def __init__(self, model: Private, rows: TrainingRows) -> None:
-        self._network, self._rows = model.network, rows
-        self._table, self._sampler = model.network.table(rows.inputs), rows.sampler()
+        self._network = model.network
+        self._rows = rows
+        self._table = model.network.table(rows.inputs)
+        self._sampler = rows.sampler()
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
@@ -58,10 +60,8 @@ class ClippedGradients:
         network = self._network
         require_shapes((network.size,), broadcast=broadcast)
         privacy = network.plan.required_privacy
-        layers, gradient = (
-            network.layers(torch.tensor(broadcast)),
-            network.layers(torch.empty(network.size)),
-        )
+        layers = network.layers(torch.tensor(broadcast))
+        gradient = network.layers(torch.empty(network.size))
         patients, drawn = self._draw_patients(privacy.sample_rate, rng)
         total = np.zeros(network.size, np.float32)
         for start in range(0, patients.shape[1], _ROWS_AT_ONCE):

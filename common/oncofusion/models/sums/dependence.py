@@ -14,7 +14,7 @@ from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array, Floats, Integers, Record
 
 _EDGES = np.linspace(-4, 4, 65)
-_LEVELS = 6
+_LEVELS = 6  # at most, for each marker
 _NO_CUT = 99.0  # beyond any standard score
 _STANDARD = "standard"
 _LEVELLED = "levelled"
@@ -44,15 +44,14 @@ def mdl_cuts(counts: Array, most: int) -> tuple[list[int], float]:
     """
 
     def best_cut(start: int, end: int) -> list[tuple[float, int, int, int]]:
-        whole, left = counts[:, start:end].sum(axis=1), counts[:, start : end - 1].cumsum(axis=1)
+        whole = counts[:, start:end].sum(axis=1)
+        left = counts[:, start : end - 1].cumsum(axis=1)
         if not left.size or whole.sum() < 2:
             return []
         right = (whole[:, None] - left).clip(0)
         at = int(np.argmin(_bits(left) + _bits(right)))
-        gain, sides = (
-            float(_bits(whole) - _bits(left[:, at]) - _bits(right[:, at])),
-            (whole, left[:, at], right[:, at]),
-        )
+        gain = float(_bits(whole) - _bits(left[:, at]) - _bits(right[:, at]))
+        sides = (whole, left[:, at], right[:, at])
         codes = [np.count_nonzero(side > 0.5) * _bits(side) / max(side.sum(), 1) for side in sides]
         cost = (
             math.log2(whole.sum() - 1)
@@ -63,11 +62,14 @@ def mdl_cuts(counts: Array, most: int) -> tuple[list[int], float]:
         )
         return [(gain, start, start + at + 1, end)] if gain > max(float(cost), 1e-9) else []
 
-    cuts, gained, open_cuts = list[int](), 0.0, best_cut(0, counts.shape[1])
+    cuts = list[int]()
+    gained = 0.0
+    open_cuts = best_cut(0, counts.shape[1])
     while open_cuts and len(cuts) < most:
         open_cuts.sort()
         gain, start, cut, end = open_cuts.pop()
-        cuts, gained = [*cuts, cut], gained + gain
+        cuts = [*cuts, cut]
+        gained = gained + gain
         open_cuts += best_cut(start, cut) + best_cut(cut, end)
     return sorted(cuts), gained
 
@@ -101,20 +103,17 @@ class Dependence(SumFitted[Fitted]):
         return Fitted(detection=detection, origin=origin)
 
     def _fit_task(self, of_origins: bool) -> Asking[Task]:
-        width, design = len(self.recipe.markers()), FeatureSpec(_STANDARD, of_origins=of_origins)
+        width = len(self.recipe.markers())
+        design = FeatureSpec(_STANDARD, of_origins=of_origins)
         counts = yield from steps.histograms(self, design, width, _EDGES)
-        cuts, gains = (
-            np.full((self.members, width, _LEVELS - 1), _NO_CUT),
-            np.zeros((self.members, width)),
-        )
+        cuts = np.full((self.members, width, _LEVELS - 1), _NO_CUT)
+        gains = np.zeros((self.members, width))
         for member, marker in np.ndindex(gains.shape):
             found, gains[member, marker] = mdl_cuts(counts[member, :, marker], _LEVELS - 1)
             cuts[member, marker, : len(found)] = _EDGES[np.array(found, int) - 1]
         chosen = steps.best(gains, self.most_markers)
-        cuts, order = (
-            np.take_along_axis(cuts, chosen[..., None], axis=1),
-            min(self.parents + 1, width),
-        )
+        cuts = np.take_along_axis(cuts, chosen[..., None], axis=1)
+        order = min(self.parents + 1, width)
         shape = (
             self.members,
             math.comb(chosen.shape[1], order),

@@ -12,7 +12,7 @@ from oncofusion.disclosure.members import secret_weights, summed_by_class
 from oncofusion.models.combinations import Bundle
 from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
-from oncofusion.models.sums.statistics import STATISTICS, Rows, Statistic
+from oncofusion.models.sums.statistics import STATISTICS, QueriedRows, Statistic
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, Floats, Nested, NestedField, Record, ShapeError, digest_of
 from oncofusion.study.plan import Plan
@@ -193,7 +193,7 @@ class SumLearner:
         model = self._model
         rows = self._rows
         classes = rows.origin if query.of_origins else rows.cancer
-        asked = Rows(
+        asked = QueriedRows(
             features=self._features(query),
             classes=classes,
             class_count=len(model.recipe.origins) if query.of_origins else 2,

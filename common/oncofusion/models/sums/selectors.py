@@ -9,7 +9,8 @@ from oncofusion.record import Array
 def least_redundant(relevance: Array, correlations: Array, count: int) -> list[int]:
     """mRMR: each next feature has the most relevance, less its mean overlap with those before."""
     chosen: list[int] = []
-    overlap, left = np.zeros(len(relevance)), np.abs(relevance)
+    overlap = np.zeros(len(relevance))
+    left = np.abs(relevance)
     for _ in range(min(count, len(relevance))):
         chosen.append(int(np.argmax(left - overlap / max(1, len(chosen)))))
         overlap += np.abs(correlations[chosen[-1]])
@@ -31,15 +32,16 @@ def lasso(relevance: Array, correlations: Array, patients: float) -> Array:
 
 def backward_aic(line: Array, hessian: Array) -> Array:
     """Which features stay. One goes while its Wald statistic is under 2, which lowers the AIC."""
-    kept, covariance, line = np.ones(len(line) - 1, bool), np.linalg.inv(hessian), line.copy()
+    kept = np.ones(len(line) - 1, bool)
+    covariance = np.linalg.inv(hessian)
+    line = line.copy()
     while kept.sum() > 1:
         wald = np.where(kept, line[:-1] ** 2 / np.diag(covariance)[:-1].clip(1e-12), np.inf)
-        if wald[weakest := np.argmin(wald)] >= 2:
+        weakest = np.argmin(wald)
+        if wald[weakest] >= 2:
             break
         shift = covariance[weakest] / covariance[weakest, weakest]
-        line, covariance = (
-            line - shift * line[weakest],
-            covariance - np.outer(shift, covariance[weakest]),
-        )
+        line = line - shift * line[weakest]
+        covariance = covariance - np.outer(shift, covariance[weakest])
         kept[weakest] = False
     return kept

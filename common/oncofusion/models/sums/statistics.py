@@ -10,11 +10,11 @@ from scipy.special import expit
 from oncofusion.disclosure.tables import with_small_bins_merged, with_small_cells_pooled
 from oncofusion.record import Array
 
-_FEW_GROUPS = 4
+_FEW_GROUPS = 4  # too few for a histogram to have a shape
 
 
 @dataclass(frozen=True)
-class Rows:
+class QueriedRows:
     features: Array  # [members, patients, features]
     classes: Array
     class_count: int
@@ -27,23 +27,23 @@ class Rows:
         return (self.trains[:, None] & (self.classes == np.arange(self.class_count)[:, None])) * 1.0
 
 
-def moments(rows: Rows) -> Array:
+def moments(rows: QueriedRows) -> Array:
     """[3, members, classes, features]: counts, sums and sums of squares."""
     return np.stack([rows.by_class() @ rows.features**power for power in (0, 1, 2)])
 
 
-def covariances(rows: Rows, prevalence: Array) -> Array:
+def covariances(rows: QueriedRows, prevalence: Array) -> Array:
     """[members, features]: the sum of each feature times the label's distance from its mean."""
     residuals = (rows.classes - prevalence) * rows.trains * rows.secret_weights
     return np.einsum("mp,mpf->mf", residuals, rows.features)
 
 
-def products(rows: Rows, directions: Array) -> Array:
+def products(rows: QueriedRows, directions: Array) -> Array:
     """X'XV, for directions V of [members, features, directions]."""
     return rows.features.mT @ (rows.features @ directions * rows.trains[..., None])
 
 
-def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -> Array:
+def newton_terms(rows: QueriedRows, lines: Array, class_weights: Array, hinge: Array) -> Array:
     """[members, lines, coefficients + 2, coefficients]: the Hessian, the gradient, then the loss.
 
     One line separates class 1 from class 0, and several each separate one class from the rest.
@@ -54,13 +54,13 @@ def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -
     margins = lines @ design.mT * signs
     if hinge.item():
         short = (1 - margins).clip(0)
-        losses, slopes, curvatures = short**2, -2 * short, 2.0 * (short > 0)
+        losses = short**2
+        slopes = -2 * short
+        curvatures = 2.0 * (short > 0)
     else:
-        losses, slopes, curvatures = (
-            np.logaddexp(0, -margins),
-            -expit(-margins),
-            expit(margins) * expit(-margins),
-        )
+        losses = np.logaddexp(0, -margins)
+        slopes = -expit(-margins)
+        curvatures = expit(margins) * expit(-margins)
     weights = (rows.trains * class_weights[:, rows.classes])[:, None]
     hessians = (design.mT[:, None] * (curvatures * weights)[:, :, None]) @ design[:, None]
     gradients = (slopes * signs * weights) @ design
@@ -68,7 +68,7 @@ def newton_terms(rows: Rows, lines: Array, class_weights: Array, hinge: Array) -
     return np.concatenate([hessians, gradients[:, :, None], total[:, :, None]], axis=2)
 
 
-def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
+def histograms(rows: QueriedRows, edges: Array, thinning: Array) -> Array:
     """[members, classes, features, bins], with small bins merged."""
     cells = np.searchsorted(edges, rows.features)
     counts = np.stack([rows.by_class() @ (cells == cell) for cell in range(len(edges) + 1)], axis=3)
@@ -83,20 +83,20 @@ def histograms(rows: Rows, edges: Array, thinning: Array) -> Array:
     return with_small_bins_merged(counts, shape, rows.minimum)
 
 
-def joint_counts(rows: Rows, settings: Array) -> Array:
+def joint_counts(rows: QueriedRows, settings: Array) -> Array:
     """[members, sets of features, classes, cells], for features that are already levels.
 
     Cells of fewer patients than a group share one count, spread as if features were independent.
     """
     levels, order = map(int, settings)
-    cells, classes, tables = rows.features.astype(np.intp), rows.by_class(), []
+    cells = rows.features.astype(np.intp)
+    classes = rows.by_class()
+    tables = []
     single = np.stack([classes @ (cells == level) for level in range(levels)], axis=3)
     single = with_small_cells_pooled(single, np.ones(levels), rows.minimum)
     for chosen in combinations(range(cells.shape[2]), order):
-        joint, expected = (
-            cells[..., chosen] @ levels ** np.arange(order)[::-1],
-            np.ones((*classes.shape[:2], 1)),
-        )
+        joint = cells[..., chosen] @ levels ** np.arange(order)[::-1]
+        expected = np.ones((*classes.shape[:2], 1))
         for feature in chosen:
             expected = (expected[..., None] * (single[:, :, feature, None] + 1e-6)).reshape(
                 *classes.shape[:2], -1

@@ -11,6 +11,8 @@ from oncofusion.record import Array
 from oncofusion.stats.roc import area_from_counts
 
 NEWTON_STEPS = 12
+NO_PENALTY = 0.01  # for a method that has none: it only keeps a separable fit finite
+MIN_SPREAD = 0.01  # of a standard score. A smaller one is rounding
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Moments:
     def correlation_with_class(self) -> Array:
         share = self.counts[:, 1] / self.counts.sum(axis=1).clip(1e-9)
         gap = self.means[:, 1] - self.means[:, 0]
-        return gap * np.sqrt(share * (1 - share)) / self.overall()[1].clip(1e-2)
+        return gap * np.sqrt(share * (1 - share)) / self.overall()[1].clip(MIN_SPREAD)
 
 
 def class_count(model: SumFitted[Any], design: FeatureSpec) -> int:
@@ -87,20 +89,21 @@ def fit_lines(
     lines = np.zeros((model.members, classes if design.of_origins else 1, width + 1))
     weights = np.ones((model.members, classes)) if class_weights is None else class_weights
     ridge = np.append(np.full(width, penalty), 1e-2)
-    best, lowest, step = lines, np.full(lines.shape[:2], np.inf), lines
+    best = lines
+    lowest = np.full(lines.shape[:2], np.inf)
+    step = lines
     for _ in range(NEWTON_STEPS):
         shape = (*lines.shape[:2], width + 3, width + 1)
         terms = yield Query(
             design, statistics.newton_terms, shape, [lines, weights, np.array([hinge])]
         )
         terms = terms * model.recipe.patients
-        hessians, loss = (
-            terms[:, :, :-2] + np.diag(ridge),
-            terms[:, :, -1, 0] + lines**2 @ ridge / 2,
-        )
+        hessians = terms[:, :, :-2] + np.diag(ridge)
+        loss = terms[:, :, -1, 0] + lines**2 @ ridge / 2
         newton = np.linalg.solve(hessians, (terms[:, :, -2] + ridge * lines)[..., None])[..., 0]
         improved = loss <= lowest + 1e-2
-        best, lowest = np.where(improved[..., None], lines, best), np.where(improved, loss, lowest)
+        best = np.where(improved[..., None], lines, best)
+        lowest = np.where(improved, loss, lowest)
         step = np.where(improved[..., None], newton, step / 3)
         lines = best - step
         if np.abs(step).max() < 1e-2:

@@ -22,7 +22,9 @@ class TreeEnsemble(ABC):
     declaration = Declaration((Released.TREES,), left_out=LeftOut.SITES)
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
-        self.plan, self.recipe, self.members = plan, recipe, plan.training.members
+        self.plan = plan
+        self.recipe = recipe
+        self.members = plan.training.members
         self.usable = recipe.chosen() > 0  # [members, markers]
 
     @abstractmethod
@@ -57,7 +59,8 @@ class TreeEnsemble(ABC):
 
     def ranking(self, weights: Array) -> list[str]:
         """By the number of splits."""
-        markers, names = self.nodes(weights)[:, MARKER].astype(int), self.recipe.markers()
+        markers = self.nodes(weights)[:, MARKER].astype(int)
+        names = self.recipe.markers()
         splits = np.bincount(markers[markers >= 0], minlength=len(names))
         return [names[at] for at in np.argsort(-splits, kind="stable") if splits[at]]
 
@@ -82,7 +85,9 @@ class Grower:
     """A site's rows, one per patient, on the agreed bins."""
 
     def __init__(self, model: TreeEnsemble, rows: TrainingRows) -> None:
-        self._model, self.rows, self.bins = model, rows, binned(rows.inputs.matrix())
+        self._model = model
+        self.rows = rows
+        self.bins = binned(rows.inputs.matrix())
         self.of_member = [
             np.flatnonzero(rows.inner_fold != member) for member in range(model.members)
         ]
@@ -102,11 +107,13 @@ class Boosted(TreeEnsemble):
     """Each round, every site fits a tree to the errors of the shared ensemble."""
 
     rounds = 80
-    depth, learning_rate, penalty = 4, 0.3, 1.0
+    depth = 4
+    learning_rate = 0.3
+    penalty = 1.0
 
     @abstractmethod
     def fit_tree(
-        self, site: Grower, member: int, slopes: Array, curvatures: Array, seed: int
+        self, site: Grower, member: int, gradients: Array, hessians: Array, seed: int
     ) -> tuple[Any, Split]:
         """The root of the library's tree, and the way to read its nodes."""
 
@@ -116,20 +123,24 @@ class Boosted(TreeEnsemble):
         margins = (
             memory.get("margins", 0) + leaf_sums(news, site.bins, self.members)[..., 0]
         ).astype(np.float32)
-        nodes, least = [], self.plan.minimum_group_size
+        nodes = []
+        minimum = self.plan.minimum_group_size
         for member, rows in enumerate(site.of_member):
             chances = expit(margins[member])
-            slopes, curvatures = chances - site.rows.cancer, chances * (1 - chances)
+            gradients = chances - site.rows.cancer
+            hessians = chances * (1 - chances)
 
             def value(
-                inside: Array, slopes: Array = slopes, curvatures: Array = curvatures
+                inside: Array, gradients: Array = gradients, hessians: Array = hessians
             ) -> Array:
-                step = slopes[inside].sum(keepdims=True) / (curvatures[inside].sum() + self.penalty)
+                step = gradients[inside].sum(keepdims=True) / (
+                    hessians[inside].sum() + self.penalty
+                )
                 return -self.learning_rate * site.rows.share * step
 
-            if len(rows) >= 2 * least:
+            if len(rows) >= 2 * minimum:
                 tree = self.fit_tree(
-                    site, member, slopes[rows], curvatures[rows], int(rng.integers(2**31))
+                    site, member, gradients[rows], hessians[rows], int(rng.integers(2**31))
                 )
-                nodes += tabulate(*tree, site.bins, rows, member, least, value)
+                nodes += tabulate(*tree, site.bins, rows, member, minimum, value)
         return nodes, {"margins": margins}

@@ -12,9 +12,8 @@ from oncofusion.record import Array, ShapeError
 MEMBER, MARKER, BIN, RIGHT, VALUES = range(5)
 _BIN_EDGES = np.linspace(-4, 4, 63)  # of standard scores
 _CELLS_AT_ONCE = 2**20
-Split = Callable[
-    [Any], tuple[int, float, Any, Any] | None
-]  # marker, last bin on the left, children
+# From a library's node to its marker, the last bin on the left, and its children. None at a leaf.
+Split = Callable[[Any], tuple[int, float, Any, Any] | None]
 
 
 def binned(matrix: Array) -> Array:
@@ -27,10 +26,10 @@ def tabulate(
     bins: Array,
     rows: Array,
     member: int,
-    least: int,
+    minimum: int,
     value: Callable[[Array], Array],
 ) -> list[list[float]]:
-    """Copy a library's tree, with no split that leaves under `least` of `rows` on a side.
+    """Copy a library's tree, with no split that leaves under `minimum` of `rows` on a side.
 
     Libraries bound a leaf by weight or by draws, not by patients.
     """
@@ -40,7 +39,7 @@ def tabulate(
         own = len(nodes)
         if found := split(node):
             marker, wanted, left, right = found
-            if (last := permitted_cut(bins[inside, marker], wanted, least)) is not None:
+            if (last := permitted_cut(bins[inside, marker], wanted, minimum)) is not None:
                 goes_left = bins[inside, marker] <= last
                 nodes.append([-1, marker, last, 0, *blank])
                 visit(left, inside[goes_left])
@@ -49,7 +48,7 @@ def tabulate(
                 return
         nodes.append([-1, -1, 0, 0, *value(inside)])
 
-    if len(rows) < least:
+    if len(rows) < minimum:
         return []
     blank = 0 * value(rows)
     visit(root, rows)
@@ -83,12 +82,14 @@ def leaf_sums(nodes: Array, bins: Array, members: int) -> Array:
         step = 1 + _CELLS_AT_ONCE // max(1, len(roots))
         for start in range(0, len(bins), step):
             part = bins[start : start + step]
-            at, sample = np.tile(roots, len(part)), np.repeat(np.arange(len(part)), len(roots))
+            at = np.tile(roots, len(part))
+            sample = np.repeat(np.arange(len(part)), len(roots))
             moving = np.flatnonzero(marker[at] >= 0)
             while len(moving):
                 here = at[moving]
                 here += np.where(part[sample[moving], marker[here]] <= last[here], 1, right[here])
-                at[moving], moving = here, moving[marker[here] >= 0]
+                at[moving] = here
+                moving = moving[marker[here] >= 0]
             values = nodes[at, VALUES:].reshape(len(part), len(roots), sums.shape[2])
             sums[member, start : start + step] = values.sum(axis=1, dtype=np.float64)
     return sums

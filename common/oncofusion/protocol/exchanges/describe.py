@@ -86,9 +86,7 @@ class Confounders(Record):
 class Description(Reply):
     kind: Literal["description"] = "description"
     cohort_counts: CohortCounts
-    origins: list[
-        str
-    ]  # cancer types of the minimum group size, even if the cohort_counts merges them
+    origins: list[str]  # cancer types that hold a group, even if the counts merge them
     confounders: Confounders
     cv_fold_sizes: list[NonNegativeInt]  # patients of the reported classes
     assays: dict[str, AssaySummary]

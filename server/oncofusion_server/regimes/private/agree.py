@@ -65,7 +65,8 @@ def agree_privately(spec: StudySpec, sites: Sites, findings: Findings) -> dict[s
 
 def survey_of(spec: StudySpec, sites: Sites) -> Survey:
     """A count that does not stand out from its noise is withheld."""
-    counts_by_site, most_withheld = {}, 0.0
+    counts_by_site = {}
+    most_withheld = 0.0
     for name, site in sites.items():
         least = max(spec.plan.minimum_group_size, 2 * _count_noise(spec, name, site))
         most_withheld = max(most_withheld, least)
@@ -82,7 +83,8 @@ def _count_noise(spec: StudySpec, name: str, site: NoisedDescription) -> float:
 
 
 def _recipe(spec: StudySpec, fold: Fold, sites: Sites, findings: Findings) -> Recipe:
-    plan, training = spec.plan, {name: sites[name] for name in fold.training_sites}
+    plan = spec.plan
+    training = {name: sites[name] for name in fold.training_sites}
     patients = np.sum([site.patients for site in training.values()], axis=0, dtype=float)
     noise = math.hypot(*(_count_noise(spec, name, site) for name, site in training.items()))
     if patients.min() < max(2 * noise, plan.minimum_group_size):
@@ -90,7 +92,8 @@ def _recipe(spec: StudySpec, fold: Fold, sites: Sites, findings: Findings) -> Re
             f"In the fold {fold.name!r}, the training sites' cancers or controls are too few to "
             "show through the noise. A private study needs more patients, or a larger epsilon."
         )
-    summaries, observed = {}, {}
+    summaries = {}
+    observed = {}
     for modality in sorted({name for site in training.values() for name in site.assays}):
         summaries[modality], observed[modality] = _pool(spec, modality, training, patients)
     share = 1 if fold.held_cv_fold is None else 1 - 1 / cv_fold_count(plan)
@@ -105,7 +108,9 @@ def _recipe(spec: StudySpec, fold: Fold, sites: Sites, findings: Findings) -> Re
     plan = plan.model_copy(
         update={"features": plan.features.model_copy(update={"max_candidates": most})}
     )
-    draft, sums, nothing = draft_of(plan, fold, evidence, findings), {}, np.zeros((0, 2, 0))
+    draft = draft_of(plan, fold, evidence, findings)
+    sums = {}
+    nothing = np.zeros((0, 2, 0))
     draft = only_what_is_tested(draft, fold, spec, sites, findings)
     for name, scaling in draft.scalings.items():
         present, by_marker = observed.get(
@@ -126,8 +131,10 @@ def _pool(
     )
     markers = list(panel.names)
     height = len(markers)
-    counts, variance = np.zeros((height, MARKER_CELLS)), np.zeros(height)
-    listed, listed_variance = np.zeros((height, 2)), 0.0
+    counts = np.zeros((height, MARKER_CELLS))
+    variance = np.zeros(height)
+    listed = np.zeros((height, 2))
+    listed_variance = 0.0
     absent = np.zeros(2)
     for name, site in having.items():
         assay = site.assays[modality]
@@ -138,10 +145,8 @@ def _pool(
         listed[rows] += site.patients
         absent += site.absent[list(site.assays).index(modality)]
         listed_variance += _count_noise(spec, name, site) ** 2
-    noise, measured = (
-        np.sqrt(variance),
-        np.sum([site.patients for site in having.values()], axis=0, dtype=float),
-    )
+    noise = np.sqrt(variance)
+    measured = np.sum([site.patients for site in having.values()], axis=0, dtype=float)
     present = np.clip(measured - _if_significant(absent, math.sqrt(listed_variance)), 0, patients)
     with_modality = listed * (present / measured.clip(1))
     observed = np.clip(with_modality - _if_significant(counts[:, -2:], noise[:, None]), 0, present)

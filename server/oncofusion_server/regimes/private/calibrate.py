@@ -14,6 +14,10 @@ from oncofusion_server.stages.calibrate import ClassScores, calibration_requests
 from oncofusion_server.stages.train import Run
 
 _POINTS = 1000
+# The patients, centre and spread of a curve. Noise could otherwise fit a spike or a flat line.
+_LOWEST = (10, -10, 0.2)
+_HIGHEST = (np.inf, 10, 10)
+_USUAL_SPREAD = 1.5  # of logits
 
 
 def private_scores(
@@ -49,7 +53,8 @@ def _normal_fit(counts: Array) -> Distribution:
         )
 
     peak = RAW_SCORE_EDGES[np.argmax(np.convolve(counts, [1, 1], "valid"))]
-    start, bounds = [max(counts.sum(), 20), peak, 1.5], ([10, -10, 0.2], [np.inf, 10, 10])
+    start = [max(counts.sum(), 2 * _LOWEST[0]), peak, _USUAL_SPREAD]
+    bounds = (_LOWEST, _HIGHEST)
     size, centre, spread = least_squares(residuals, start, bounds=bounds, x_scale=[100, 1, 1]).x
     points = centre + spread * ndtri((np.arange(_POINTS) + 0.5) / _POINTS)
     return Distribution.of(points, np.full(_POINTS, size / _POINTS))

@@ -25,6 +25,8 @@ from oncofusion_server.stages.calibrate import ClassScores
 from oncofusion_server.stages.evaluate import Evaluated, Validations
 
 _REPLICATES = 2000
+_ONE_DEVIATION_UP = 0.841  # as a quantile of the normal
+_CLEAR_OF_NOISE = 4  # deviations. A ratio with a noisier denominator is far from normal
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ def evaluate_privately(
     predictors: dict[str, Predictor],
     scores: dict[str, ClassScores],
 ) -> Evaluated:
-    spec, privacy = consortium.spec, consortium.spec.plan.required_privacy
+    spec = consortium.spec
+    privacy = consortium.spec.plan.required_privacy
     shapes = evaluation_shapes(privacy)
     grids: dict[str, Array] = {
         model: np.mean(
@@ -85,7 +88,7 @@ def evaluate_privately(
 def score_grid(cancers: Distribution, controls: Distribution) -> Array:
     """Cells go where the classes overlap, whatever the prevalence and the model's strength."""
     centres, upper = np.array(
-        [part.quantile(np.array([0.5, 0.841])) for part in (cancers, controls)]
+        [part.quantile(np.array([0.5, _ONE_DEVIATION_UP])) for part in (cancers, controls)]
     ).T
     spreads = upper - centres
     return np.average(centres, weights=1 / spreads) + SCORE_STEPS * 2 / (1 / spreads).sum()
@@ -134,7 +137,7 @@ def figures(
     found = {}
     for metric, (value, size) in observed.items():
         values, sizes = replicated[metric]
-        if size > 4 * sizes.std():
+        if size > _CLEAR_OF_NOISE * sizes.std():
             reach = np.ptp(np.quantile(values, [0.025, 0.975])) / 2
             found[metric] = float(value), float(reach / Z95) ** 2, float(size)
     return found
@@ -148,9 +151,11 @@ def _metrics(tables: dict[str, Array], privacy: Privacy) -> dict[str, tuple[Arra
         size = table[..., row, :].sum(axis=-1)
         return table[..., row, columns].sum(axis=-1) / size, size
 
-    scores, calls = tables["scores"], tables["calls"]
+    scores = tables["scores"]
+    calls = tables["calls"]
     sizes = scores.sum(axis=-1)
-    fine, coarse = _area(scores), _area(scores[..., ::2] + scores[..., 1::2])
+    fine = _area(scores)
+    coarse = _area(scores[..., ::2] + scores[..., 1::2])
     found = {
         # Binning lowers the area by about the square of the bins' width: extrapolate to none.
         "auroc": (fine + (fine - coarse) / 3, sizes.min(axis=-1)),
@@ -179,7 +184,8 @@ def _area(scores: Array) -> Array:
 def _interval(figure: tuple[float, float, float] | None) -> Estimate | None:
     if figure is None:
         return None
-    value, reach = min(1.0, max(0.0, figure[0])), Z95 * math.sqrt(figure[1])
+    value = min(1.0, max(0.0, figure[0]))
+    reach = Z95 * math.sqrt(figure[1])
     return Estimate(value=value, low=max(0.0, value - reach), high=min(1.0, value + reach))
 
 

@@ -10,10 +10,11 @@ from oncofusion.record import Array
 
 SIGNIFICANT = 3.8  # deviations; a stray cell far from the data would wreck a marker's scale
 _NEAR = 2.0  # enough, for a stretch that continues a significant one
-_MIN_RUN_SHARE = 0.3
+_MIN_RUN_SHARE = 0.3  # of the heaviest stretch. A lighter one is taken for noise
 _POINTS_PER_CELL = 3
 _PLACES = VALUE_EDGES[:-1, None] + np.diff(VALUE_EDGES)[:, None] * np.array([1, 3, 5]) / 6
 _PLACES[VALUE_CELLS // 2] = 0
+_MIN_FOUND = 0.3  # of a marker's patients. With fewer in its significant cells, it is faint
 
 
 def summarise(markers: list[str], counts: Array, noise: Array, observed: Array) -> AssaySummary:
@@ -28,10 +29,11 @@ def summarise(markers: list[str], counts: Array, noise: Array, observed: Array) 
     lower = np.where(below > 0, VALUE_EDGES[1:], -NO_LIMIT).max(axis=1)
     upper = np.where(above > 0, VALUE_EDGES[:-1], NO_LIMIT).min(axis=1)
     clash = lower >= upper
-    lower[clash], upper[clash] = -NO_LIMIT, NO_LIMIT
+    lower[clash] = -NO_LIMIT
+    upper[clash] = NO_LIMIT
     weights += below + above
     # In a wide table no marker stands out alone, but all together do, if they share a scale.
-    faint = np.flatnonzero(weights.sum(axis=1) < 0.3 * observed)
+    faint = np.flatnonzero(weights.sum(axis=1) < _MIN_FOUND * observed)
     if len(faint):
         shared = together[faint].sum(axis=0, keepdims=True)
         weights[faint] = _denoise(shared, np.linalg.norm(noise[None, faint], axis=1))
