@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from oncofusion.models.protocol import Model, State
-from oncofusion.record import Array, Nested, in_single_precision
+from oncofusion.record import Array, Nested
 
 
 class Totals(NamedTuple):
@@ -23,17 +23,23 @@ def most_rounds(models: Mapping[str, Model]) -> int:
 
 
 def train_in_rounds(
-    models: Mapping[str, Model], states: dict[str, State], rounds_done: int, ask_sites: AskSites
+    models: Mapping[str, Model],
+    states: dict[str, State],
+    rounds_done: int,
+    ask_sites: AskSites,
+    as_stored: Callable[[dict[str, State]], dict[str, State]] = lambda states: states,
 ) -> Iterator[dict[str, State]]:
-    """Yields all the states after each round, until every model has stopped."""
-    # A checkpoint holds single precision, and a resumed study must give the same result.
-    states = in_single_precision(states)
+    """Yields all the states after each round, until every model has stopped.
+
+    Training goes on from the states `as_stored`, so that a resumed study gives the same result.
+    """
+    states = as_stored(states)
     for index in range(rounds_done, most_rounds(models)):
         running = broadcasts_of(models, states, index)
         if not running:
             return
         totals = ask_sites(index, running, update_sizes(models, states, running, index))
-        states = states | in_single_precision(combined(models, states, totals, index))
+        states = states | as_stored(combined(models, states, totals, index))
         yield states
 
 

@@ -9,7 +9,7 @@ from oncofusion.models.build import build_model
 from oncofusion.models.rounds import Totals, most_rounds, train_in_rounds
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.train import TRAIN, Train
-from oncofusion.record import Nested, NestedField, Record
+from oncofusion.record import Nested, NestedField, Record, in_single_precision
 from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium, Sum
 
@@ -50,7 +50,10 @@ def train(
         rounds_done=0,
         states={name: model.start(spec.random(name, "start")) for name, model in models.items()},
     )
-    for states in train_in_rounds(models, checkpoint.states, checkpoint.rounds_done, ask_sites):
+    rounds = train_in_rounds(
+        models, checkpoint.states, checkpoint.rounds_done, ask_sites, in_single_precision
+    )
+    for states in rounds:
         checkpoint = Checkpoint(rounds_done=checkpoint.rounds_done + 1, states=states)
         consortium.checkpoints.put("checkpoint", checkpoint)
     return {
