@@ -1,12 +1,11 @@
 import shutil
 import sys
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from oncofusion_sim.synthetic import write_consortium
-from support.helpers import edit, run
+from support.helpers import edit, recorded_study
 from support.plans import MARKER
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
@@ -35,19 +34,7 @@ def sites(consortium, tmp_path):
 @pytest.fixture(scope="session")
 def baseline(consortium, tmp_path_factory):
     """One quick study, with every reply as it crossed the wire."""
-    out, wire = tmp_path_factory.mktemp("baseline"), []
-
-    def tap(site, carrier):
-        def recorded(content):
-            reply = carrier(content)
-            reply.add_done_callback(lambda done: wire.append((site, done.result())))
-            return reply
-
-        return recorded
-
-    outcome = run(consortium, out, tap=tap)
-    outcome.save(out)
-    return SimpleNamespace(out=out, results=outcome.results, model=outcome.model, wire=wire)
+    return recorded_study(consortium, tmp_path_factory.mktemp("baseline"))
 
 
 @pytest.fixture(scope="session")

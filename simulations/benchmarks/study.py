@@ -22,7 +22,7 @@ from oncofusion_client.local.local_study import study_without_a_gate
 from oncofusion_sim.forking import worker_context
 from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
-from plain_torch import as_tensors, local_steps, new_model
+from support.plain_torch import as_tensors, local_steps, new_model
 
 PLAN = Plan.model_validate({"models": ["oncofusion"], "training": {"rounds": 20, "patience": 20}})
 

@@ -73,9 +73,14 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         table, y = validate_data(self, X, y, ensure_all_finite="allow-nan", dtype=np.float32)
         check_classification_targets(y)
         self.classes_, cancer = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2 or np.bincount(cancer).min() < _MIN_CLASS:
+        if len(self.classes_) != 2:
             raise ValueError(
-                f"Only binary classification is supported, with {_MIN_CLASS} or more of each class."
+                f"Only binary classification is supported, and y has {len(self.classes_)} classes."
+            )
+        if np.bincount(cancer).min() < _MIN_CLASS:
+            raise ValueError(
+                f"Each class needs {_MIN_CLASS} samples. X has n_samples={len(table)} and "
+                f"n_features={table.shape[1]}, and one class has {np.bincount(cancer).min()}."
             )
         changes = {
             name: np.asarray(value).item()
@@ -146,8 +151,10 @@ class OncoFusionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
 def _agreed_recipe(spec: StudySpec, cohort: Cohort) -> Recipe:
     """What a site and its coordinator would agree, with no messages between them."""
-    plan = spec.plan
     fold = spec.folds[FINAL]
+    # No part is held out, so the patients are described as one.
+    plan = spec.plan.model_copy(update={"validation": "leave-one-site-out"})
+    spec = spec.changed(plan=plan)
     findings = Findings()
     admitted = admit(cohort, plan, _SITE)
     patients = PatientGroups(admitted.cohort, spec, _SITE)

@@ -17,7 +17,8 @@ def test_the_default_study_is_synthetic_and_as_hard_as_real_life(tmp_path):
     assert "synthetic" in done.stdout and "random-effects AUROC" in done.stdout
     assert results["synthetic"]
     for model in results["models"].values():
-        assert 0.17 <= model["pooled"]["sensitivity_99/stage/I"]["value"] <= 0.48
+        early, late = (model["pooled"][f"sensitivity_99/stage/{stage}"] for stage in ("I", "IV"))
+        assert 0.17 <= early["value"] < early["high"] < late["low"]
     assert "synthetic" in (tmp_path / "run/report.html").read_text()
 
 

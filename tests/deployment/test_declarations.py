@@ -9,6 +9,7 @@ import pytest
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.neural.convex import Convex
 from oncofusion.models.protocol import Update
+from oncofusion.models.trees import table
 from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
 from oncofusion.security.enrolment import Address
@@ -28,8 +29,8 @@ def homes(marked_data, tmp_path):
     return make_homes(marked_data, tmp_path)
 
 
-def last_reply_of_a_failed_study(homes):
-    spec = spec_of(homes, PLAN)
+def last_reply_of_a_failed_study(homes, plan=PLAN):
+    spec = spec_of(homes, plan)
     approve_all(homes, spec)
     sent = []
 
@@ -68,6 +69,12 @@ def test_an_update_too_large_for_the_secure_sum_is_refused(homes, monkeypatch):
 def test_a_model_that_declares_no_trees_can_send_nothing_unmasked(homes, monkeypatch):
     with_updates_changed(monkeypatch, lambda update: update._replace(trees=np.ones(5, np.float32)))
     assert last_reply_of_a_failed_study(homes).reason is Reason.UNDECLARED
+
+
+def test_a_tree_with_a_small_leaf_is_held_back(homes, monkeypatch):
+    monkeypatch.setattr(table, "permitted_cut", lambda bins, wanted, minimum: wanted)
+    plan = quick_plan(models=["xgboost"])
+    assert last_reply_of_a_failed_study(homes, plan).reason is Reason.SMALL_GROUP
 
 
 def test_a_site_that_requires_privacy_refuses_a_plan_without_it(homes):

@@ -1,7 +1,6 @@
 """Whole studies between real processes, over TLS."""
 
 import json
-import time
 
 import psutil
 import pytest
@@ -123,8 +122,7 @@ def test_a_declining_site_is_dropped_and_the_study_is_purged(live):
     live.study("drop", "fewer", "c", "--yes")
     live.await_proposal("fewer", "a", attempt=1)
     assert "NOT MASKED" in live.site("a", "approve", "fewer", check=False).stdout
-    time.sleep(1)
-    assert live.status("fewer")["awaited"] == ["a", "b"]
+    assert "waiting" in live.site("a", "studies").stdout.partition("fewer")[2].splitlines()[0]
     live.approve("fewer", ["a", "b"], attempt=1)
     assert list(live.results("fewer")["sites"]) == ["a", "b"]
 

@@ -1,14 +1,16 @@
 """Each federated method against a plain version on the pooled rows, tested on new patients."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
+import torch
 from lightgbm import LGBMClassifier
 from scipy.special import logsumexp
 from scipy.stats import entropy, ranksums
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LassoLarsIC, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
@@ -21,6 +23,7 @@ from oncofusion.preprocessing.names import Panel
 from oncofusion.study.plan import PRESETS
 from oncofusion_sim.direct import pooled_rows
 from support.helpers import real_data
+from support.plain_torch import PlainOncoFusion
 from support.pooled_a1de import figures
 from support.published_cases import run_case
 
@@ -137,11 +140,30 @@ def dependence(parents, most):
     return fit
 
 
+def single_marker(recipe, x, y, new):
+    leads = np.array([roc_auc_score(y, column) - 0.5 for column in x.T])
+    best = np.argmax(np.abs(leads))
+    return np.sign(leads[best]) * new[:, best]
+
+
+FOREST = RandomForestClassifier(min_samples_leaf=5, random_state=0)
+STACK = StackingClassifier(
+    [
+        ("logistic", LogisticRegression(max_iter=1000)),
+        ("svm", SVC()),
+        ("forest", FOREST),
+        ("xgboost", XGBOOST),
+    ],
+    cv=3,
+)
+
 PLAIN = {
+    "single_marker": single_marker,
+    "stacking": library(STACK),
     "logistic": library(LogisticRegression(max_iter=1000)),
     "linear_svm": library(LinearSVC()),
     "svm": library(SVC()),
-    "random_forest": library(RandomForestClassifier(min_samples_leaf=5, random_state=0)),
+    "random_forest": library(FOREST),
     "xgboost": library(XGBOOST),
     "lightgbm": library(
         LGBMClassifier(
@@ -183,6 +205,34 @@ def test_within_a_hundredth_of_the_plain_version(name, federation):
     assert found >= expected - 0.01
     if name in PRESETS["published"]["models"]:  # a comparator may also beat its library's defaults
         assert found <= expected + 0.01
+
+
+def test_the_network_is_the_plain_pytorch_one(federation):
+    model, weights = federation.trained("oncofusion")
+    network, inputs = model.network, federation.test.inputs
+    inputs = inputs[~np.isnan(np.hstack(inputs.scores)).any(axis=1)]
+    inputs = replace(inputs, quality=np.ones_like(inputs.quality))
+    tables = [torch.from_numpy(codes) for codes in network.encode(inputs)]
+    settings = network.plan.network
+    outputs = 1 + len(federation.recipe.origins)
+    plain = PlainOncoFusion(
+        [table[0].numel() for table in tables], outputs, settings.width, settings.heads
+    )
+    twins = {"auxiliary": plain.auxiliary, "score": plain.score, "attention": plain.attention}
+    twins |= {"mix": plain.mix, "heads": plain.out}
+    for name, modules in (
+        ("encoder", plain.first),
+        ("token", plain.second),
+        ("linear", plain.linear),
+    ):
+        twins |= {f"{name} {at}": module for at, module in enumerate(modules)}
+    layers = network.layers(torch.tensor(weights))
+    for name, module in twins.items():
+        module.load_state_dict(
+            {"weight": layers.weight[name][0], "bias": layers.bias[name][0, :, 0]}
+        )
+    expected = plain(tables, dropout=0)[0][:, 0].detach()
+    np.testing.assert_allclose(model.score(weights, inputs).logit[0], expected, atol=1e-4)
 
 
 def test_the_second_stage_of_cdai_finds_origins(federation):

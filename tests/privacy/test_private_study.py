@@ -1,12 +1,17 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
 from oncofusion.stats.distribution import Distribution
 from oncofusion.study.plan import Plan, Privacy
+from oncofusion_client.home.home import SiteHome
+from oncofusion_client.release.private import noise as mechanism
+from oncofusion_client.release.private import regime
 from oncofusion_server.regimes.private.evaluate import Noised, figures, score_grid
-from support.helpers import command, predictions, real_data, results_of, run
+from support.helpers import command, real_data, results_of
+from support.hospitals import approve_all, conduct, spec_of
 
 
 def test_a_private_study_from_the_command_line(tmp_path):
@@ -23,6 +28,9 @@ def test_a_private_study_from_the_command_line(tmp_path):
     assert "differentially private" in (tmp_path / "run/report.html").read_text()
     site = tmp_path / "run/synthetic-data/synthetic-a"
     command("predict", tmp_path / "run/model", site, "--out", tmp_path / "scored.csv")
+    scored = pd.read_csv(tmp_path / "scored.csv").merge(pd.read_csv(site / "samples.csv"))
+    scored = scored[scored.model == "logistic"].dropna(subset="probability")
+    assert roc_auc_score(scored.cancer, scored.probability) > 0.7
 
 
 @pytest.mark.parametrize("noise", [1, 5])
@@ -52,11 +60,27 @@ def test_intervals_cover_the_truth_with_the_noise(noise, gap):
     assert np.mean(covered, axis=0).min() >= 0.92
 
 
-def test_cancerseek_at_epsilon_8(tmp_path):
+def test_cancerseek_at_epsilon_8(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    for module in (mechanism, regime):
+        monkeypatch.setattr(module, "secret_generator", lambda: rng)
     sites = real_data("cohorts/cancerseek")
-    plan = Plan.model_validate({"models": ["oncofusion"], "privacy": {"epsilon": 8.0}})
-    reported = run(sites, tmp_path, plan).results.models["oncofusion"].pooled["auroc"].value
-    rows = predictions(sites, tmp_path)
+    homes = {
+        site.name: SiteHome.create(tmp_path / "sites" / site.name, site.name, site)
+        for site in sorted(sites.iterdir())
+        if site.is_dir()
+    }
+    spec = spec_of(
+        homes, Plan.model_validate({"models": ["oncofusion"], "privacy": {"epsilon": 8.0}})
+    )
+    approve_all(homes, spec)
+    reported = conduct(homes, spec, restarting=False).models["oncofusion"].pooled["auroc"].value
+    rows = pd.concat(
+        pd.read_csv(home.study_folder(spec.id) / "predictions.csv").merge(
+            pd.read_csv(sites / name / "samples.csv")
+        )
+        for name, home in homes.items()
+    )
     exact = roc_auc_score(rows.cancer, rows.probability)
     assert exact >= 0.92  # one run: the benchmark gives the mean of five
     assert reported == pytest.approx(exact, abs=0.025)

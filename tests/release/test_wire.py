@@ -5,11 +5,12 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 from flwr.common.serde import message_from_proto
 from flwr.proto.message_pb2 import Message
 
 from oncofusion.protocol.wire import read_reply, unwrap
-from support.helpers import predictions
+from support.helpers import predictions, quick_plan, recorded_study
 
 
 def replies(baseline, site):
@@ -32,15 +33,19 @@ def arrays(item):
             yield from arrays(part)
 
 
-def test_no_reply_holds_an_id_a_path_or_a_per_patient_array(baseline, consortium):
-    scored = predictions(consortium, baseline.out)
+@pytest.mark.parametrize("models", [None, ["random_forest", "naive_bayes", "radmc"]])
+def test_no_reply_holds_an_id_a_path_or_a_per_patient_array(models, baseline, consortium, tmp_path):
+    study = baseline
+    if models:
+        study = recorded_study(consortium, tmp_path, quick_plan(models=models, site_groups=2))
+    scored = predictions(consortium, study.out, study.results.plan.models[0])
     for folder in consortium.iterdir():
         samples = pd.read_csv(folder / "samples.csv")
         groups = [samples, *(group for _, group in samples.groupby("cancer"))]
         lengths = {group[key].nunique() for group in groups for key in ("sample_id", "patient_id")}
         own = scored[scored.site == folder.name].probability.to_numpy()
         logits = np.log(own / (1 - own)).astype(np.float32)
-        sent = replies(baseline, folder.name)
+        sent = replies(study, folder.name)
         assert len(sent) > 8
         for content in sent:
             for secret in (f"{folder.name}-S", f"{folder.name}-P", str(consortium)):

@@ -170,3 +170,22 @@ def test_other_real_cohorts_run(name, tmp_path):
     model = outcome.results.models["logistic"]
     assert (model.pooled["origin_top1"] is None) == (name in ("delfi", "heart"))
     assert (model.pooled if by_source else model.meta)["auroc"].value > 0.65
+
+
+def test_drift_correction_helps_where_sites_hold_one_class(tmp_path):
+    sites = real_data("cohorts/cancerseek-by-source")
+
+    def auroc(aggregation):
+        plan = Plan.model_validate(
+            {
+                "models": ["oncofusion"],
+                "validation": "cross-validation",
+                "folds": 2,
+                "training": {"aggregation": aggregation, "members": 2},
+            }
+        )
+        results = run(sites, tmp_path / aggregation, plan).results
+        return results.models["oncofusion"].pooled["auroc"].value
+
+    corrected = auroc("scaffold")
+    assert corrected > 0.965 and corrected > auroc("fedavg") + 0.005

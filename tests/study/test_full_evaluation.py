@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 from statsmodels.api import Logit, add_constant
+from statsmodels.stats.multitest import multipletests
 
+from oncofusion.stats.meta import paired_differences
 from oncofusion.stats.roc import combined_areas
 from support.helpers import command, edit, predictions, quick_plan, results_of, run
 
@@ -47,7 +49,27 @@ def test_comparisons(full):
             change[cancer == 1].mean() - change[cancer == 0].mean()
         )
     assert found.reclassified["cancers_found"] == (moves[cancer == 1] == 1).sum()
-    assert found.p <= found.p_holm
+    others = [full.models[name].versus.p for name in ("random_forest", "logistic")]
+    assert found.p_holm == pytest.approx(multipletests(others, method="holm")[1][0])
+
+
+def test_the_p_value_is_that_of_the_sites_paired_differences(full):
+    sites = zip(
+        *(full.rows(name).groupby("site") for name in ("oncofusion", "random_forest")), strict=True
+    )
+    differences = [
+        combined_areas(
+            [first.probability.to_numpy(), second.probability.to_numpy()],
+            [1, -1],
+            first.cancer.to_numpy(),
+            first.patient_id.to_numpy(),
+        )
+        for (_, first), (_, second) in sites
+    ]
+    expected, p = paired_differences(differences)
+    found = full.models["random_forest"].versus
+    assert dict(found.auroc) == pytest.approx(dict(expected), abs=0.002)
+    assert found.p == pytest.approx(p, rel=0.2)  # the sites round their variances
 
 
 def test_calibration_confusion_and_subgroups(full):

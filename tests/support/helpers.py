@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -23,6 +24,23 @@ def quick_plan(**changes):
 
 def run(sites, out, plan=None, **options):
     return simulate(site_folders(sites), plan or quick_plan(), out, **options)
+
+
+def recorded_study(sites, out, plan=None):
+    """With every reply as it crossed the wire."""
+    wire = []
+
+    def tap(site, carrier):
+        def recorded(content):
+            reply = carrier(content)
+            reply.add_done_callback(lambda done: wire.append((site, done.result())))
+            return reply
+
+        return recorded
+
+    outcome = run(sites, out, plan, tap=tap)
+    outcome.save(out)
+    return SimpleNamespace(out=out, results=outcome.results, model=outcome.model, wire=wire)
 
 
 def command(*arguments, check=True, **options):

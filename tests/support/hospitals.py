@@ -52,12 +52,15 @@ def approve_all(homes, spec):
     return {name: propose(home, spec).mask_key for name, home in homes.items()}
 
 
-def conduct(homes, spec, at_a=answer):
+def conduct(homes, spec, at_a=answer, restarting=True):
     """Run the study. `at_a` stands between the coordinator and site a."""
 
     def carrier(name):
         respond = at_a if name == "a" else answer
-        app = client_app(lambda _: SimpleNamespace(answer=lambda sent: respond(homes[name], sent)))
+        gate = SimpleNamespace(answer=lambda sent: respond(homes[name], sent))
+        if not restarting:
+            gate = Gate(Hospital(homes[name]), CORES)
+        app = client_app(lambda _: gate)
 
         def carry(content):
             reply = Future()

@@ -25,6 +25,7 @@ class Answer:
 
     reply: Reply
     addends: Mapping[str, Addend] = field(default_factory=dict)
+    smallest_leaves: Mapping[str, float] = field(default_factory=dict)  # by training, in patients
 
 
 Handler = Callable[[Any], Answer]
@@ -76,7 +77,8 @@ class Regime(ABC):
             for name, update in updates.items()
         }
         trees = {name: update.trees for name, update in updates.items() if len(update.trees)}
-        return Answer(Sums(trees=trees), addends)
+        smallest_leaves = {name: updates[name].smallest_leaf for name in trees}
+        return Answer(Sums(trees=trees), addends, smallest_leaves)
 
     def _addend(self, training: str, step: str | int, values: Array, weights: Nested) -> Addend:
         fold = self.study.lineup.trainings[training].fold

@@ -154,6 +154,9 @@ class Session:
                 raise RefusedError(Reason.UNDECLARED, f"{model} declares no unmasked trees.")
             if len(addend.values) and not declared.adds_sums:
                 raise RefusedError(Reason.UNDECLARED, f"{model} declares no sums.")
+        for name in reply.trees:
+            if answer.smallest_leaves.get(name, 0) < self.spec.plan.minimum_group_size:
+                raise RefusedError(Reason.SMALL_GROUP, f"A leaf of {name} was held back.")
 
     def _masked(self, answer: Answer) -> Reply:
         if not answer.addends:

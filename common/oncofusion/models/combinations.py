@@ -73,10 +73,12 @@ class _BundleLearner:
             for name, learner in self._learners.items()
             if name in broadcast
         }
+        growing = {name: own for name, own in updates.items() if len(own.trees)}
         return Update(
             summed=np.concatenate([update.summed for update in updates.values()]),
             memory={name: update.memory for name, update in updates.items()},
-            trees={name: np.asarray(own.trees) for name, own in updates.items() if len(own.trees)},
+            trees={name: np.asarray(own.trees) for name, own in growing.items()},
+            smallest_leaf=min((own.smallest_leaf for own in growing.values()), default=0),
         )
 
 

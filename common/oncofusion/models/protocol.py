@@ -106,6 +106,7 @@ class Update(NamedTuple):
     summed: Array  # leaves only under the secure sum
     memory: Memory
     trees: Array | dict[str, Array] = NOTHING  # grown at the site, and sent as they are
+    smallest_leaf: float = 0  # the patients in it. The gate lets no tree leave on less than a group
 
 
 class Learner(Protocol):

@@ -19,7 +19,7 @@ def train(message, context):
     from safetensors.torch import load_file
     from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-    from plain_torch import local_steps, new_model
+    from support.plain_torch import local_steps, new_model
 
     torch.set_num_threads(1)
     given, trained = message.content["weights"].to_numpy_ndarrays(), []

@@ -10,7 +10,15 @@ from scipy.special import expit
 
 from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
-from oncofusion.models.trees.table import MARKER, Split, binned, checked, leaf_sums, tabulate
+from oncofusion.models.trees.table import (
+    MARKER,
+    Split,
+    binned,
+    checked,
+    leaf_sums,
+    smallest_leaf,
+    tabulate,
+)
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, ShapeError
 from oncofusion.study.plan import Plan
@@ -100,7 +108,12 @@ class Grower:
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
         nodes, memory = self._model.grow(self, self._model.nodes(broadcast), memory, rng)
-        return Update(NOTHING, memory, np.array(nodes, np.float32).ravel())
+        trees = np.array(nodes, np.float32).ravel()
+        # Counted here, whichever way a subclass has grown them.
+        smallest = smallest_leaf(
+            self._model.nodes(trees), (self.bins[own] for own in self.of_member)
+        )
+        return Update(NOTHING, memory, trees, smallest)
 
 
 class Boosted(TreeEnsemble):

@@ -1,6 +1,6 @@
 """Trees as one table of nodes. A node's left child is the next row, so tables join by stacking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -75,21 +75,37 @@ def checked(vector: Array, outputs: int, members: int, markers: int) -> Array:
 
 def leaf_sums(nodes: Array, bins: Array, members: int) -> Array:
     """[members, samples, outputs]: the sum over each member's trees."""
-    marker, last, right = nodes[:, MARKER:VALUES].astype(np.intp).T
     sums = np.zeros((members, len(bins), nodes.shape[1] - VALUES))
     for member in range(members):
-        roots = np.flatnonzero(nodes[:, MEMBER] == member)
-        step = 1 + _CELLS_AT_ONCE // max(1, len(roots))
-        for start in range(0, len(bins), step):
-            part = bins[start : start + step]
-            at = np.tile(roots, len(part))
-            sample = np.repeat(np.arange(len(part)), len(roots))
-            moving = np.flatnonzero(marker[at] >= 0)
-            while len(moving):
-                here = at[moving]
-                here += np.where(part[sample[moving], marker[here]] <= last[here], 1, right[here])
-                at[moving] = here
-                moving = moving[marker[here] >= 0]
-            values = nodes[at, VALUES:].reshape(len(part), len(roots), sums.shape[2])
-            sums[member, start : start + step] = values.sum(axis=1, dtype=np.float64)
+        for span, leaves in _leaves_reached(nodes, bins, member):
+            sums[member, span] = nodes[leaves, VALUES:].sum(axis=1, dtype=np.float64)
     return sums
+
+
+def smallest_leaf(nodes: Array, bins_by_member: Iterable[Array]) -> float:
+    """The fewest rows that reach any leaf, where each member's trees get that member's rows."""
+    sizes = np.zeros(len(nodes))
+    for member, bins in enumerate(bins_by_member):
+        for _, leaves in _leaves_reached(nodes, bins, member):
+            sizes += np.bincount(leaves.ravel(), minlength=len(nodes))
+    return sizes[nodes[:, MARKER] < 0].min(initial=np.inf)
+
+
+def _leaves_reached(nodes: Array, bins: Array, member: int) -> Iterator[tuple[slice, Array]]:
+    """For each span of samples, [samples, the member's trees]: the row of the leaf reached."""
+    marker, last_bin, right = nodes[:, MARKER:VALUES].astype(np.intp).T
+    roots = np.flatnonzero(nodes[:, MEMBER] == member)
+    step = 1 + _CELLS_AT_ONCE // max(1, len(roots))
+    for start in range(0, len(bins), step):
+        span = slice(start, start + step)
+        samples = bins[span]
+        reached = np.tile(roots, len(samples))
+        sample = np.repeat(np.arange(len(samples)), len(roots))
+        moving = np.flatnonzero(marker[reached] >= 0)
+        while len(moving):
+            node = reached[moving]
+            goes_left = samples[sample[moving], marker[node]] <= last_bin[node]
+            node += np.where(goes_left, 1, right[node])
+            reached[moving] = node
+            moving = moving[marker[node] >= 0]
+        yield span, reached.reshape(len(samples), len(roots))
