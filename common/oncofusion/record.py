@@ -21,7 +21,8 @@ class Record(BaseModel):
 
     def changed(self, **changes: object) -> Self:
         """A copy with other values, which are checked as any are."""
-        return type(self)(**(dict(self) | changes))
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**(fields | changes))
 
 
 class Name(str):
