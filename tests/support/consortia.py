@@ -37,3 +37,13 @@ def scored(released, values, model):
 
 def findings_of(results):
     return {finding.kind: finding for finding in results.findings}
+
+
+def write_sparse_panel(root, rng, sizes=(300, 240, 200, 160), genes=60):
+    """Synthetic allele fractions. A few genes are often mutated in cancers, and most seldom."""
+    in_cancers = 0.4 / np.arange(1, genes + 1) ** 0.7
+    for at, size in enumerate(sizes):
+        cancer = np.arange(size) % 2
+        mutated = rng.random((size, genes)) < np.where(cancer[:, None], in_cancers, 0.01)
+        fractions = rng.lognormal(-5, 1, mutated.shape).clip(max=0.45).round(6)
+        write_site(root / f"s{at:02}", fractions * mutated, cancer, "mutation")
