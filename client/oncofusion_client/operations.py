@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from oncofusion_client.home.allowance import overdraft, rebuild_ledger, reserve
 from oncofusion_client.home.data_check import DataCheck, check_folder
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import LiveData, Loaded
+from oncofusion_client.home.new_log import set_log_aside
 from oncofusion_client.home.notice import Notice, approval_notice
 from oncofusion_client.home.policy import PrivacyPolicy
 
@@ -121,8 +122,13 @@ def pin(home: SiteHome, site: str, digits: str) -> None:
     home.pin(site, read_fingerprint(digits))
 
 
-def pin_peers(home: SiteHome, spec: StudySpec, confirmed: Callable[[str, str], bool]) -> None:
-    """`confirmed` says whether a peer gave that fingerprint by a way outside the coordinator."""
+def pin_peers(
+    home: SiteHome, spec: StudySpec, given: Mapping[str, str], confirmed: Callable[[str, str], bool]
+) -> None:
+    """`given` has the fingerprints that peers gave by a way outside the coordinator.
+
+    For any other peer, `confirmed` says whether it gave the listed one in such a way.
+    """
     pins = home.pins()
     own = home.settings().name
     peers = {name: fingerprint(key) for name, key in spec.sites.items() if name != own}
@@ -132,7 +138,13 @@ def pin_peers(home: SiteHome, spec: StudySpec, confirmed: Callable[[str, str], b
             "directly. If it has a new key, run `oncofusion site pin NAME FINGERPRINT`."
         )
     for name in sorted(peers.keys() - pins.keys()):
-        if not confirmed(name, peers[name]):
+        if given.get(name, peers[name]) != peers[name]:
+            raise OncoFusionError(
+                f"The fingerprints of {name} do not match: the coordinator lists {peers[name]}, "
+                f"and you gave {given[name]}. Unless that is a typing slip, someone may be posing "
+                f"as {name}."
+            )
+        if not (name in given or confirmed(name, peers[name])):
             raise OncoFusionError(
                 f"Nothing is approved, since the key of {name} is not confirmed. Get its "
                 f"fingerprint from that site directly, and add --peer {name}=FINGERPRINT."
@@ -221,6 +233,11 @@ def spending(home: SiteHome, rebuild: bool = False) -> Spending:
         not_private=[spec.id for spec in begun if not spec.plan.privacy],
         unknown=list(home.lost_decisions()),
     )
+
+
+def set_audit_log_aside(home: SiteHome) -> list[str]:
+    """Start a new log in place of a damaged one. Returns the studies that now count as spent."""
+    return set_log_aside(home)
 
 
 @dataclass

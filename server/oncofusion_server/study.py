@@ -10,7 +10,7 @@ from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
 from oncofusion_server.home.studies import APPROVAL
 from oncofusion_server.outcome import Conclusion, Outcome
-from oncofusion_server.regimes.exact import ExactRegime
+from oncofusion_server.regimes.exact.regime import ExactRegime
 from oncofusion_server.regimes.private.regime import PrivateRegime
 from oncofusion_server.regimes.protocol import Regime
 from oncofusion_server.stages.calibrate import calibrated

@@ -58,7 +58,7 @@ def test_a_substituted_peer_key(homes, spec):
     another = StudySpec(id="t", plan=PLAN, sites=swapped)
     assert propose(home, another).reason is Reason.WAITING
     with pytest.raises(OncoFusionError, match="not the one that you pinned"):
-        operations.pin_peers(home, another, lambda *_: True)
+        operations.pin_peers(home, another, {}, lambda *_: True)
 
 
 def test_a_standing_approval_keeps_to_its_limits(homes, spec):

@@ -1,6 +1,7 @@
 from collections import defaultdict
 from itertools import product
 from types import SimpleNamespace
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -16,9 +17,11 @@ from oncofusion.disclosure.sketches import sketch
 from oncofusion.models.predictor import Predictions
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Assay, Measurements
+from oncofusion.protocol.exchange import Exempt, Reply
 from oncofusion.protocol.exchanges.class_sums import DraftRecipe
 from oncofusion.protocol.exchanges.describe import CohortCounts
 from oncofusion.protocol.exchanges.place import Placement, Placements
+from oncofusion.record import Floats
 from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import area_under_roc
 from oncofusion.stats.score_grid import bin_of, distribution_of
@@ -102,6 +105,19 @@ def test_the_last_check_finds_small_groups_anywhere():
     small = Placement(cancers=None, controls=Tally.of(np.ones(4), np.arange(4)))
     assert min(group_sizes(Placements(models={"any": small}))) == 4
     assert min(group_sizes(CohortCounts(cancers=12, controls=9, levels={"type": {"A": 10}}))) == 2
+
+
+def test_the_last_check_holds_back_numbers_that_name_no_group():
+    class Careless(Reply):
+        mean: float | None = None
+        values: Floats | None = None
+        patients: int = 0
+        declared: Annotated[float, Exempt("a setting")] = 0.5
+
+    assert [*group_sizes(Careless(kind="careless"))] == []
+    assert [*group_sizes(Careless(kind="careless", patients=3))] == [3]
+    assert [*group_sizes(Careless(kind="careless", mean=7.5))] == [0]
+    assert [*group_sizes(Careless(kind="careless", values=np.ones(9)))] == [0]
 
 
 @pytest.mark.parametrize("beyond", [1, 2, 3, 4, 11])

@@ -73,7 +73,7 @@ class Federation:
         for site in sites:
             home = self.homes[site]
             propose(home, spec)
-            operations.pin_peers(home, spec, lambda *_: True)
+            operations.pin_peers(home, spec, {}, lambda *_: True)
             operations.approve(home, spec, LiveData(home).current())
 
     def launch(self, study, stock=False):

@@ -47,7 +47,7 @@ def propose(home, spec):
 def approve_all(homes, spec):
     for home in homes.values():
         assert propose(home, spec).reason is Reason.WAITING
-        operations.pin_peers(home, spec, lambda *_: True)
+        operations.pin_peers(home, spec, {}, lambda *_: True)
         operations.approve(home, spec, LiveData(home).current())
     return {name: propose(home, spec).mask_key for name, home in homes.items()}
 

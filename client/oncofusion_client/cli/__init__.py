@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from oncofusion.errors import OncoFusionError, some
-from oncofusion.storage.files import output_folder, write_atomically
+from oncofusion.errors import some
 from oncofusion.terminal import ModelFolder, Overwrite
 from oncofusion_client.cli.site import site
 
@@ -28,25 +27,13 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Score samples with a trained model."""
-    if {out.resolve(), out.resolve().parent} & {site.resolve(), model.resolve()}:
-        raise OncoFusionError(f"{out} lies among the inputs. Choose an --out in another folder.")
-    if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".json"):
-        raise OncoFusionError(f"{out}: the output is CSV, so end its name in .csv.")
-    if out.is_dir():
-        raise OncoFusionError(f"{out} is a folder. Give --out the name of a file.")
-    if out.exists() and not overwrite:
-        raise OncoFusionError(f"{out} already exists. Choose another --out, or add --overwrite.")
-    from oncofusion_client.use.trained import as_text, load_model
+    from oncofusion_client.use.files import predict_into
 
-    trained = load_model(model)
-    table = trained.predict(site, "all", prevalence, explain)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, as_text(table))
-    first = table[table.model == trained.names[0]]
-    if len(refused := first.sample_id[first.note != ""]):
-        typer.echo(f"No call for {some(refused)}: the note column says why.", err=True)
-    typer.echo(f"Scored {len(first):,} samples into {out}. For research only: not a diagnosis.")
-    if trained.released.synthetic:
+    scored = predict_into(out, model, site, prevalence, explain, overwrite)
+    if scored.without_call:
+        typer.echo(f"No call for {some(scored.without_call)}: the note column says why.", err=True)
+    typer.echo(f"Scored {scored.samples:,} samples into {out}. For research only: not a diagnosis.")
+    if scored.is_synthetic:
         typer.echo("This model was trained on synthetic data, and says nothing about real people.")
 
 
@@ -58,15 +45,10 @@ def recalibrate(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a model's thresholds to a hospital's own controls."""
-    from oncofusion.models.folder import read_model, save_model
-    from oncofusion_client.use.recalibrate import recalibrated
+    from oncofusion_client.use.files import recalibrate_into
 
-    with output_folder(out, overwrite, [model, site]) as staging:
-        fitted = recalibrated(read_model(model), site)
-        save_model(fitted, staging)
-    typer.echo(
-        f"{fitted.card.doubts[-1].partition('.')[0]}. Validate {out} on other patients than these."
-    )
+    refitted = recalibrate_into(out, model, site, overwrite)
+    typer.echo(f"{refitted.sentence} Validate {out} on other patients than these.")
 
 
 @commands.command()

@@ -152,17 +152,10 @@ def approve(
     typer.echo(notice_text(proposal.notice) + "\n")
 
     def confirmed(name: str, digits: str) -> bool:
-        if given.get(name, digits) != digits:
-            raise OncoFusionError(
-                f"The fingerprints of {name} do not match: the coordinator lists {digits}, and "
-                f"you gave {given[name]}. Unless that is a typing slip, someone may be posing as "
-                f"{name}."
-            )
-        if name in given or yes:
-            return name in given
-        return typer.confirm(f"Did {name} give you {digits} itself, not through the coordinator?")
+        question = f"Did {name} give you {digits} itself, not through the coordinator?"
+        return not yes and typer.confirm(question)
 
-    operations.pin_peers(opened, proposal.spec, confirmed)
+    operations.pin_peers(opened, proposal.spec, given, confirmed)
     confirm(f"Approve {study}?", yes)
     operations.approve(opened, proposal.spec, proposal.loaded)
     typer.echo(f"Approved {study}.")
@@ -240,9 +233,7 @@ def audit(
 
     opened = _open(home)
     if set_aside:
-        from oncofusion_client.home.new_log import set_log_aside
-
-        if in_full := set_log_aside(opened):
+        if in_full := operations.set_audit_log_aside(opened):
             typer.echo(
                 "The ledger was damaged too, so these studies count as having spent their whole "
                 f"budget: {', '.join(in_full)}. If the site is running, start it again."

@@ -164,8 +164,6 @@ class Hospital:
         if standing is None or self._unpinned(spec):
             return False
         seen = SeenNames.if_readable(home.seen_names_file) or SeenNames()
-        digest = seen.columns if spec.plan.privacy else seen.digest
         # A decision that cannot be read may have been one of these.
         used = sum(item.standing for item in home.decisions()) + len(home.lost_decisions())
-        names = self._data.current().names_digest(columns_only=bool(spec.plan.privacy))
-        return standing.covers(spec, used) and digest == names
+        return standing.covers(spec, used) and self._data.current().was_seen(seen, spec.plan)

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError
+from oncofusion.study.plan import Plan
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.layout import Layout, files_of, read_layout
@@ -33,9 +34,14 @@ class Loaded:
         return {title: listed for title, listed in names.items() if listed}
 
     def seen(self) -> SeenNames:
-        return SeenNames(digest=self.names_digest(False), columns=self.names_digest(True))
+        return SeenNames(digest=self._names_digest(False), columns=self._names_digest(True))
 
-    def names_digest(self, columns_only: bool) -> str:
+    def was_seen(self, seen: SeenNames, plan: Plan) -> bool:
+        """Whether the operator has seen every name that this plan lets leave."""
+        now = self.seen()
+        return seen.columns == now.columns if plan.privacy else seen.digest == now.digest
+
+    def _names_digest(self, columns_only: bool) -> str:
         """A private study releases no name that comes from a patient's row."""
         skipped = ("cancer types", "stages") if columns_only else ()
         names = {key: sorted(listed) for key, listed in self.names().items() if key not in skipped}

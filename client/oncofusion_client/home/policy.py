@@ -3,12 +3,13 @@
 import tomli_w
 from pydantic import Field
 
+from oncofusion.disclosure.groups import DEFAULT_MINIMUM, LEAST_MINIMUM
 from oncofusion.models import add_ons
 from oncofusion.settings import Settings
 from oncofusion.study.plan import Inclusion
 from oncofusion.study.spec import NAME, StudySpec
 
-_OPTIONS = """
+_OPTIONS = f"""
 # The report and the model call this site by a pseudonym, if it has one.
 # pseudonym = "site-a"
 
@@ -16,7 +17,7 @@ _OPTIONS = """
 device = "auto"
 
 # A plan that would describe smaller groups of patients is refused.
-minimum_group_size = 5
+minimum_group_size = {DEFAULT_MINIMUM}
 
 # With this table, a study without differential privacy is refused.
 # [privacy]
@@ -64,7 +65,7 @@ class SiteSettings(Settings):
     name: str = Field(pattern=NAME)
     data: str
     pseudonym: str | None = Field(None, pattern=NAME)
-    minimum_group_size: int = Field(5, ge=3)
+    minimum_group_size: int = Field(DEFAULT_MINIMUM, ge=LEAST_MINIMUM)
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     privacy: PrivacyPolicy | None = None
     standing_approval: StandingApproval | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from oncofusion.disclosure.groups import DEFAULT_MINIMUM
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.privacy.tables import MAX_PRIVATE_MARKERS
 from oncofusion.study.plan import Plan
@@ -58,7 +59,7 @@ def admit_privately(cohort: Cohort, plan: Plan, site: str) -> Cohort:
                 f"At {site}, the patients' rows name the {name} markers. A private study needs a "
                 "public list: give `keep` or `regions` in site.toml."
             )
-        found = restating_markers(assay, everyone, cohort.cancer, Plan().minimum_group_size)
+        found = restating_markers(assay, everyone, cohort.cancer, DEFAULT_MINIMUM)
         if found and "restated_label" not in plan.acknowledge:
             raise OncoFusionError(f"At {site}, {name} {some(found)} restates the label.")
     if both := cohort.with_both_labels():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oncofusion.disclosure.groups import reported_classes
 from oncofusion.disclosure.members import (
     gathered,
     gathered_by_class,
@@ -83,7 +84,7 @@ class PatientGroups(PatientSplit):
         super().__init__(cohort, spec, site)
         self.minimum = spec.plan.minimum_group_size
         first = self.first
-        self.reported = (np.bincount(self.cancer[first], minlength=2) >= self.minimum)[self.cancer]
+        self.reported = reported_classes(self.cancer[first], self.minimum)[self.cancer]
         self._plan = spec.plan
         self._site = site
         place = sorted(spec.sites).index(site)

@@ -1,5 +1,6 @@
 """Fitting a finished model's thresholds, and its probabilities, to one hospital."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from oncofusion.disclosure.scores import stand_ins
@@ -17,7 +18,13 @@ _MIN_CONTROLS = 100  # with fewer, no control lies above a 99% threshold
 _MIN_CANCERS = 30  # for the probabilities to be fitted too
 
 
-def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
+@dataclass(frozen=True)
+class Refitted:
+    model: ReleasedModel
+    sentence: str  # says what was fitted
+
+
+def recalibrated(released: ReleasedModel, site: Path) -> Refitted:
     """From the means of groups, so that no threshold is one patient's score."""
     cohort, _ = with_repeats_merged(read_study_cohort(site))
     plan = released.plan
@@ -51,13 +58,13 @@ def recalibrated(released: ReleasedModel, site: Path) -> ReleasedModel:
             else predictor.calibration.changed(**thresholds)
         )
         predictors[name] = predictor.changed(calibration=line)
-    note = (
-        f"The {'thresholds and probabilities' if with_cancers else '95% and 99% thresholds'} were "
-        f"fitted again at one site, without differential privacy. The rates above are from before "
-        f"that."
-    )
+    fitted = "thresholds and probabilities" if with_cancers else "95% and 99% thresholds"
+    sentence = f"The {fitted} were fitted again at one site, without differential privacy."
+    note = f"{sentence} The rates above are from before that."
     card = released.card.changed(doubts=[*released.card.doubts, note])
     if trained_on := released.trained_on:
         marks = cohort_marks(measurements, cohort.patient_ids, trained_on, minimum)
         trained_on = trained_on.changed(cohort_marks=sorted({*trained_on.cohort_marks, *marks}))
-    return released.changed(predictors=predictors, card=card, trained_on=trained_on)
+    return Refitted(
+        released.changed(predictors=predictors, card=card, trained_on=trained_on), sentence
+    )

@@ -1,8 +1,26 @@
-"""The two rules that the others build on: withhold a small count, and merge small cells."""
+"""The rules that the others build on: withhold or round a count, and merge small cells."""
 
 import numpy as np
 
 from oncofusion.record import Array
+
+DEFAULT_MINIMUM = 5
+LEAST_MINIMUM = 3  # in a group of two, either patient could work out the other
+
+
+def reported_classes(cancer: Array, minimum: int) -> Array:
+    """For controls and for cancers: whether the site's patients of that class make a group."""
+    return np.bincount(cancer, minlength=2) >= minimum
+
+
+def minimum_across_classes(minimum: int, some_have_both_labels: bool) -> int:
+    """A patient with both labels counts in each class, so groups across classes must be larger."""
+    return 2 * minimum if some_have_both_labels else minimum
+
+
+def in_whole_groups(counts: Array, minimum: int) -> Array:
+    """Rounded down."""
+    return counts // minimum * minimum
 
 
 def withheld(count: int, minimum: int) -> int | None:

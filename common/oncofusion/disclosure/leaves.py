@@ -5,9 +5,17 @@ import numpy as np
 from oncofusion.record import Array
 
 
+def can_be_a_leaf(patients: int, minimum: int) -> bool:
+    return patients >= minimum
+
+
+def can_be_split(patients: int, minimum: int) -> bool:
+    return patients >= 2 * minimum
+
+
 def permitted_cut(bins: Array, wanted: float, minimum: int) -> float | None:
     """The last bin on the left, as near to `wanted` as leaves a group on each side, if any does."""
-    if len(bins) < 2 * minimum:
+    if not can_be_split(len(bins), minimum):
         return None
     ordered = np.sort(bins).astype(int)
     lowest = ordered[minimum - 1]

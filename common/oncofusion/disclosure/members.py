@@ -90,6 +90,12 @@ def cells(counted: Array, cv_fold: Array, inner_fold: Array, minimum: int) -> It
         yield from (rows[run == cell] for cell in range(run.max() + 1))
 
 
+def where_a_group_has_values(values: Array, minimum: int) -> Array:
+    """[patients, markers], without the markers that too few of these patients have."""
+    enough = np.count_nonzero(~np.isnan(values), axis=0) >= minimum
+    return np.where(enough, values, np.nan)
+
+
 def origins_of_groups(origin: Array, first_samples: Array, minimum: int) -> Array:
     """Per sample: `origin`, but -1 for a type of which the site has too few patients to sum."""
     sizes = np.bincount(origin[first_samples] + 1, minlength=origin.max(initial=0) + 2)

@@ -5,7 +5,7 @@ group size, and so does every group that can be isolated by adding and subtracti
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import combinations
 
 import networkx as nx
@@ -30,6 +30,17 @@ def partition(attributes: Mapping[str, Array], minimum: int) -> dict[str, Array]
 
 def named_levels(blocks: Array) -> list[str]:
     return sorted(set(blocks) - {UNKNOWN, REST})
+
+
+def levels_with_a_group(levels: Array, minimum: int) -> list[str]:
+    """Given each patient's level."""
+    sizes = Counter(levels)
+    return [name for name in named_levels(levels) if sizes[name] >= minimum]
+
+
+def can_be_joined(blocks: Array, levels: Collection[str]) -> bool:
+    """Whether the levels may be reported as one. Not if one of them may lie in the merged block."""
+    return set(levels) <= set(blocks) or REST not in blocks
 
 
 def _small_level(blocks: dict[str, Array], minimum: int) -> Block | None:

@@ -6,6 +6,12 @@ from oncofusion.protocol.exchanges.describe import Sketch
 from oncofusion.record import Array
 
 
+def sketched_patients(everyone: Array, reported: Array, minimum: int) -> Array:
+    """Sketches have no split by class, so a withheld class joins where they would be too small."""
+    usual = everyone & reported
+    return usual if usual.sum() >= 2 * minimum else everyone
+
+
 def sketch(values: Array, most_groups: int, minimum: int) -> Sketch:
     """Cut each column of [patients, markers] into groups of neighbouring values.
 

@@ -5,6 +5,20 @@ import numpy as np
 from oncofusion.disclosure.groups import merged_runs
 from oncofusion.record import Array
 
+_FEW_GROUPS = 4  # too few for a histogram to have a shape
+
+
+def released_histograms(
+    counts: Array, centres: Array, means: Array, thinning: Array, minimum: int
+) -> Array:
+    """[..., bins] of standard scores, whose `means` are [..., 1]."""
+    # A merged run may thin out towards the tails, so that it does not push quantiles outward.
+    taper = np.exp(-thinning * np.abs(centres))
+    # A class of few runs would then look like any other, so it follows a curve round its mean.
+    is_small = counts.sum(axis=-1, keepdims=True) < _FEW_GROUPS * minimum
+    shape = np.where(is_small, np.exp(-np.square(centres - means) / 2), taper)
+    return with_small_bins_merged(counts, shape, minimum)
+
 
 def with_small_bins_merged(counts: Array, shape: Array, minimum: int) -> Array:
     """[..., bins]. Neighbouring bins share their counts until they hold a group.

@@ -19,6 +19,23 @@ def group_tally(values: Array, patient: Array, minimum: int) -> Tally | None:
     return tally if tally.n == tally.patients else with_rounded_variance(tally)
 
 
+def tally_of_known(values: Array, minimum: int) -> Tally | None:
+    """Of a value per patient. Unknown values count as the mean, so that their number is hidden."""
+    known = values[~np.isnan(values)]
+    if len(known) < minimum:
+        return None
+    filled = np.nan_to_num(values, nan=known.mean())
+    return with_rounded_variance(Tally.of(filled, np.arange(len(values))))
+
+
+def tally_in_whole_groups(flags: Array, minimum: int) -> Tally | None:
+    """Likewise for values of 0 or 1, whose sum goes to the nearest multiple of a group."""
+    if not (found := tally_of_known(flags, minimum)):
+        return None
+    patients = np.arange(found.patients)
+    return Tally.of(patients < round(found.y / minimum) * minimum, patients)
+
+
 def rounded(variance: float) -> float:
     """To the nearest quarter power of two, which moves an interval's width by under 5%."""
     return variance and 2 ** (round(4 * math.log2(variance)) / 4)

@@ -71,9 +71,6 @@ class Transforming(Step):
         return self
 
     def apply(self, values: Array, context: Context) -> Array:
-        return self.transformed(values)
-
-    def transformed(self, values: Array) -> Array:
         result = values.astype(np.float64)
         logs = self.transform == Transform.LOG
         result[:, logs] = np.arcsinh(result[:, logs] / self.unit[logs])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from oncofusion.record import Floats, Record, Words
 from oncofusion.study.plan import RegimeName
@@ -10,6 +10,13 @@ from oncofusion.study.spec import StudySpec
 
 # For controls and for cancers: the site, if any, whose patients no others would hide in a sum.
 SoleHolders = tuple[str | None, str | None]
+
+
+@dataclass(frozen=True)
+class Exempt:
+    """Marks a field of a reply whose numbers the gate does not hold to the minimum group size."""
+
+    reason: str
 
 
 class Request(Record):
@@ -35,13 +42,13 @@ class Ready(Reply):
 class Summed(Reply):
     """Only the gate fills `vectors`. They are masked, and mean something only once added."""
 
-    vectors: dict[str, Words] = {}
+    vectors: Annotated[dict[str, Words], Exempt("masked")] = {}
 
 
 class Sums(Summed):
     kind: Literal["sums"] = "sums"
     # Not masked, and only from a model that declares them. A model of several names each one's.
-    trees: dict[str, Floats | dict[str, Floats]] = {}
+    trees: Annotated[dict[str, Floats | dict[str, Floats]], Exempt("checked leaf by leaf")] = {}
 
 
 RequestT = TypeVar("RequestT", bound=Request, covariant=True)
@@ -71,7 +78,7 @@ def _nothing(spec: StudySpec, site: str) -> Iterable[str]:
 class Exchange(Generic[RequestT, ReplyT]):
     request: type[RequestT]
     reply: type[ReplyT]
-    place: int  # in a study. A site answers its exchanges in this order, and each once
+    order: int  # in a study. A site answers its exchanges in this order, and each once
     title: str  # of the reply, in the summary of an audit log
     leaves: Sentences = _nothing  # for the operator who is asked to approve
     risks: Sentences = _nothing  # likewise

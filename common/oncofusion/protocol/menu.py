@@ -18,7 +18,7 @@ def _declared() -> list[AnyExchange]:
     found = {
         item for module in modules for item in vars(module).values() if isinstance(item, Exchange)
     }
-    return sorted(found, key=lambda exchange: (exchange.place, exchange.title))
+    return sorted(found, key=lambda exchange: (exchange.order, exchange.title))
 
 
 MENU = _declared()
@@ -32,7 +32,7 @@ def steps_of(spec: StudySpec, site: str) -> list[AnyExchange]:
     return [
         exchange
         for exchange in MENU
-        if exchange.place < DELIVER.place
+        if exchange.order < DELIVER.order
         and exchange.regime in (None, spec.plan.regime)
         and exchange.is_asked(spec, site)
     ]

@@ -41,9 +41,12 @@ def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
 
 def calibrate_on_grid(cancers: Distribution, controls: Distribution) -> Calibration:
     """For binned scores. Thresholds go to the top of their bins, above any tie within."""
-    found = dict(calibrate(cancers, controls))
-    thresholds = {name: upper_edge(found[name]) for name in found if name.startswith("threshold")}
-    return Calibration(**found | thresholds)
+    found = calibrate(cancers, controls)
+    return found.changed(
+        threshold_95=upper_edge(found.threshold_95),
+        threshold_99=upper_edge(found.threshold_99),
+        threshold_youden=upper_edge(found.threshold_youden),
+    )
 
 
 def threshold_for(controls: Distribution, specificity: float) -> float:

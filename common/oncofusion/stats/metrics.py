@@ -11,6 +11,7 @@ from oncofusion.record import Name
 class Measure:
     label: str
     is_proportion: bool = True  # of patients, and so with Wilson's interval
+    needs_origins: bool = False
 
 
 METRICS = {
@@ -31,8 +32,8 @@ METRICS = {
     "calibration_intercept": Measure("Calibration intercept", is_proportion=False),
     "calibration_error": Measure("Calibration error", is_proportion=False),
     "repeat_agreement": Measure("Agreement of calls on repeat samples"),
-    "origin_top1": Measure("Origin, top 1"),
-    "origin_top2": Measure("Origin, top 2"),
+    "origin_top1": Measure("Origin, top 1", needs_origins=True),
+    "origin_top2": Measure("Origin, top 2", needs_origins=True),
 }
 
 

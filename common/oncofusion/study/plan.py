@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from oncofusion.disclosure.groups import DEFAULT_MINIMUM, LEAST_MINIMUM
 from oncofusion.errors import some
 from oncofusion.models import (
     BUILT_IN_AGGREGATIONS,
@@ -216,7 +217,7 @@ class Plan(Settings):
     external_sites: list[str] = []
     models: list[ModelName] = Field([ModelName("oncofusion"), ModelName("logistic")], min_length=1)
     seed: int = Field(0, ge=0, lt=2**63)
-    minimum_group_size: int = Field(5, ge=3, le=1000)
+    minimum_group_size: int = Field(DEFAULT_MINIMUM, ge=LEAST_MINIMUM, le=1000)
     acknowledge: list[Acknowledgement] = []
     features: Features = Features()
     training: Optimisation = Optimisation()

@@ -8,7 +8,7 @@ from oncofusion.protocol.exchanges.consent import Consent
 from oncofusion.study.lineup import Lineup
 from oncofusion_server.stages.calibrate import ClassScores
 from oncofusion_server.stages.describe import Survey
-from oncofusion_server.stages.evaluate import Evaluated
+from oncofusion_server.stages.evaluated import Evaluated
 from oncofusion_server.stages.train import Run
 
 

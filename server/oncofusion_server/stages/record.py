@@ -16,7 +16,7 @@ from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Plan
 from oncofusion_server.results import ModelResults, TrainingRecord
 from oncofusion_server.stages.calibrate import ClassScores
-from oncofusion_server.stages.evaluate import Evaluated
+from oncofusion_server.stages.evaluated import Evaluated
 from oncofusion_server.stages.train import Run
 
 _TOP_MARKERS = 20

@@ -5,9 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncofusion.modalities import Kind, Transform, kind_of
+from oncofusion.preprocessing.measurements import MEASURED
 from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.scaling import Scaling, apply_stated_limits, piecewise_linear
-from oncofusion.preprocessing.steps import NO_LIMIT, Limiting, Standardising, Transforming
+from oncofusion.preprocessing.steps import (
+    NO_LIMIT,
+    Context,
+    Limiting,
+    Standardising,
+    Step,
+    Transforming,
+)
 from oncofusion.protocol.exchanges.describe import AssaySummary, Sketch
 from oncofusion.record import Array
 from oncofusion.study.plan import Features
@@ -46,8 +54,8 @@ def agree_scaling(
 ) -> Agreed:
     pooled = _pool(modality, summaries, parts, features)
     raw = pooled.points
-    transforming = _transforming(kind_of(modality), raw)
-    transformed = transforming.transformed(raw.values.T).T
+    steps: list[Step] = [_limiting(pooled), _transforming(kind_of(modality), raw)]
+    transformed = _through(steps, raw.values)
     centre = raw.mean(transformed)
     scale = np.sqrt(raw.mean((transformed - centre[:, None]) ** 2))
     sparse = (raw.total == 0) | (raw.total < (1 - features.max_missing) * pooled.measured)
@@ -64,8 +72,7 @@ def agree_scaling(
             ppm=features.ppm,
             notations=sorted({name for summary in summaries for name in summary.notations}),
             steps=[
-                _limiting(pooled, kept),
-                transforming.subset(kept),
+                *(step.subset(kept) for step in steps),
                 Standardising(centre=centre[kept], scale=scale[kept]),
             ],
             quartiles=raw[kept].quantiles(np.tile([0.25, 0.75], (len(kept), 1))),
@@ -107,12 +114,21 @@ def _in_common_units(limits: Array, factors: Array) -> Array:
     return limits / np.where(np.abs(limits) < NO_LIMIT, factors, 1)
 
 
-def _limiting(pooled: _Pooled, kept: Array) -> Limiting:
+def _through(steps: list[Step], points: Array) -> Array:
+    """[markers, points], as if each point were a sample that was measured in no batch."""
+    values = points.T
+    context = Context(np.full(values.shape, MEASURED), np.full(len(values), "", object), "")
+    for step in steps:
+        values = step.apply(values, context)
+    return values.T
+
+
+def _limiting(pooled: _Pooled) -> Limiting:
     return Limiting(
-        lower=pooled.lower[kept],
-        upper=pooled.upper[kept],
-        below=np.where(pooled.lower > -NO_LIMIT, pooled.lower, pooled.points.lowest)[kept],
-        above=np.where(pooled.upper < NO_LIMIT, pooled.upper, pooled.points.highest)[kept],
+        lower=pooled.lower,
+        upper=pooled.upper,
+        below=np.where(pooled.lower > -NO_LIMIT, pooled.lower, pooled.points.lowest),
+        above=np.where(pooled.upper < NO_LIMIT, pooled.upper, pooled.points.highest),
     )
 
 

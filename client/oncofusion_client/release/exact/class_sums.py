@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oncofusion.disclosure.members import cells
+from oncofusion.disclosure.members import cells, where_a_group_has_values
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.preprocessing.recipe import precision
@@ -33,17 +33,16 @@ def class_sums(
             described = own if own.any() else counted
             scale = modality.patients[label] / np.count_nonzero(described)
             having = described & present
-            enough_present = np.count_nonzero(having) >= patients.minimum
+            own_factors = where_a_group_has_values(factors[having], patients.minimum)
             modality.present[label] = scale * np.count_nonzero(having)
-            modality.precision[label] = scale * np.where(enough_present, factors, 1)[having].sum()
+            modality.precision[label] = scale * np.nan_to_num(own_factors, nan=1).sum()
             modality.observed[label] = scale * observed[described].sum(axis=0)
             summed = own & present & patients.training(fold)
             for rows in cells(summed, patients.cv_fold, patients.inner_fold, patients.minimum):
                 members = np.setdiff1d(range(len(modality.count)), patients.inner_fold[rows])
-                count = observed[rows].sum(axis=0)
-                enough = count >= patients.minimum
-                values = np.nan_to_num(scores[rows]).astype(np.float64) * enough
-                modality.count[members, label] += count * enough
+                shown = where_a_group_has_values(scores[rows], patients.minimum)
+                values = np.nan_to_num(shown).astype(np.float64)
+                modality.count[members, label] += np.count_nonzero(~np.isnan(shown), axis=0)
                 modality.total[members, label] += values.sum(axis=0)
                 modality.squares[members, label] += np.square(values).sum(axis=0)
     return sums.vector / draft.patients

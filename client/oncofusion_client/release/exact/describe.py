@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oncofusion.disclosure.groups import withheld
-from oncofusion.disclosure.partition import named_levels
-from oncofusion.disclosure.sketches import sketch
+from oncofusion.disclosure.groups import in_whole_groups, minimum_across_classes, withheld
+from oncofusion.disclosure.partition import levels_with_a_group, named_levels
+from oncofusion.disclosure.sketches import sketch, sketched_patients
 from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay
 from oncofusion.preprocessing.scaling import apply_stated_limits
 from oncofusion.preprocessing.steps import NO_LIMIT
@@ -33,12 +33,10 @@ def describe(
     cohort = admitted.cohort
     counted = patients.first_sample & patients.reported
     parts = [counted & (patients.cv_fold == part) for part in range(cv_fold_count(plan))]
-    # A patient with both labels counts in each class, so groups across classes must be larger.
-    minimum = patients.minimum * (2 if cohort.with_both_labels() else 1)
-    # Sketches have no split by class, so a withheld class joins where they would be too small.
+    minimum = minimum_across_classes(patients.minimum, bool(cohort.with_both_labels()))
     sketched = [
-        part if part.sum() >= 2 * minimum else patients.first_sample & (patients.cv_fold == number)
-        for number, part in enumerate(parts)
+        sketched_patients(patients.first_sample & (patients.cv_fold == part), counted, minimum)
+        for part in range(len(parts))
     ]
     assays = {}
     for name, assay in cohort.measurements.assays.items():
@@ -55,11 +53,7 @@ def describe(
         assays[name] = summary.changed(remarks=remarks)
     return Description(
         cohort_counts=_cohort_counts(patients, admitted.excluded),
-        origins=[
-            name
-            for name in named_levels(patients.cancer_type)
-            if patients.count(patients.cancer_type == name) >= patients.minimum
-        ],
+        origins=levels_with_a_group(patients.cancer_type[patients.first], patients.minimum),
         confounders=confounders(cohort, patients),
         cv_fold_sizes=[int(part.sum()) for part in parts],
         assays=assays,
@@ -122,7 +116,7 @@ def _summarise(
         unlisted_are_zero=assay.unlisted == 0,
         lower=lower,
         upper=upper,
-        flagged=flagged // minimum * minimum,
+        flagged=in_whole_groups(flagged, minimum),
         sketches=sketches,
         quality={
             measure: [sketch(values[part, None], _MAX_GROUPS, minimum) for part in parts]

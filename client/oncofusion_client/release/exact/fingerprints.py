@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from oncofusion.disclosure.marks import is_beyond_guessing
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.protocol.exchanges.overlap import Fingerprints, Overlap
 from oncofusion.record import Array
@@ -17,7 +18,6 @@ _FINGERPRINT_BYTES = 8
 # A mark covers a run of this many patients, so testing it takes the rows of them all, in order.
 _RUN = 20
 _MAX_RUNS = 16  # per modality
-_BITS_BEYOND_GUESSING = 80
 _MARK_DIGITS = 24
 
 
@@ -44,18 +44,12 @@ def cohort_marks(
     marks = []
     for rows in _by_modality(measurements, patient, model.markers):
         length = min(_RUN, len(rows))
-        if length < minimum:
+        if not length:
             continue
         bits = surprisal(rows)
         identity = identities(rows)
         runs = (slice(start, start + length) for start in range(0, len(rows) - length + 1, length))
-        # A run must be beyond guessing, even for someone who knows its few rarest rows.
-        safe = [
-            run
-            for run in runs
-            if np.sort(bits[run])[: 1 - minimum].sum() >= _BITS_BEYOND_GUESSING
-            and len(set(identity[run].tolist())) >= minimum
-        ]
+        safe = [run for run in runs if is_beyond_guessing(bits[run], identity[run], minimum)]
         marks += [_mark(rows[run], model.salt) for run in safe[:: 1 + len(safe) // _MAX_RUNS]]
     return sorted(marks)
 

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from oncofusion.disclosure.groups import reported_classes
 from oncofusion.modalities import METHYLATION
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
@@ -134,10 +135,8 @@ def _diluted(
     coverage = study.spec.plan.evaluation.dilution_coverage
     usable = measurements.assays[METHYLATION.name].present
     rows, partners = backgrounds_for(patients.cancer, patients.cv_fold, usable, rng)
-    if (
-        min(patients.count(rows[patients.cancer[rows] == label]) for label in (0, 1))
-        < patients.minimum
-    ):
+    one_per_patient = rows[np.unique(patients.index[rows], return_index=True)[1]]
+    if not reported_classes(patients.cancer[one_per_patient], patients.minimum).all():
         return {}
     backgrounds = np.arange(len(usable))
     found = {}

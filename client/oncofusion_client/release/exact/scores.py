@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from oncofusion.disclosure.partition import REST, named_levels
+from oncofusion.disclosure.partition import can_be_joined, named_levels
 from oncofusion.disclosure.tallies import (
     group_tally,
     rounded,
@@ -21,6 +21,8 @@ from oncofusion.stats.metrics import Metric, Scenario
 from oncofusion.stats.roc import bootstrap_precision, combined_areas, exact_auroc, placements
 from oncofusion.stats.score_grid import on_grid
 from oncofusion_client.local.patients import REPEATS, PatientGroups
+
+_EARLY_STAGES = ("I", "II")
 
 
 def performance(
@@ -76,8 +78,8 @@ def _tallies(
                 controls & within,
             )
     stages = patients.blocks["stage"]
-    if {"I", "II"} <= set(stages) or REST not in stages:  # or one of the two may be hidden
-        early = np.isin(stages, ["I", "II"])
+    if can_be_joined(stages, _EARLY_STAGES):
+        early = np.isin(stages, _EARLY_STAGES)
         outcomes[Metric.within("sensitivity_99", "stage", "I-II")] = (calls, early)
     positive_samples = np.bincount(patients.index, calls)
     agreeing = (positive_samples % np.bincount(patients.index) == 0)[patients.index]
@@ -85,14 +87,11 @@ def _tallies(
         agreeing,
         patients.first_sample & (patients.blocks[REPEATS] == "repeated"),
     )
-    tallies = {
-        metric: tally
+    return {
+        metric: tally if Metric(metric).is_proportion else with_rounded_variance(tally)
         for metric, (values, rows) in outcomes.items()
         if (tally := _tally(values, rows, patients))
     }
-    if "brier" in tallies:
-        tallies["brier"] = with_rounded_variance(tallies["brier"])
-    return tallies
 
 
 def comparison(

@@ -7,10 +7,11 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit
 
-from oncofusion.disclosure.tables import with_small_bins_merged, with_small_cells_pooled
+from oncofusion.disclosure.tables import (
+    released_histograms,
+    with_small_cells_pooled,
+)
 from oncofusion.record import Array
-
-_FEW_GROUPS = 4  # too few for a histogram to have a shape
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,8 @@ def histograms(rows: QueriedRows, edges: Array, thinning: Array) -> Array:
     """[members, classes, features, bins], with small bins merged."""
     cells = np.searchsorted(edges, rows.features)
     counts = np.stack([rows.by_class() @ (cells == cell) for cell in range(len(edges) + 1)], axis=3)
-    # A merged run may thin out towards the tails, so that it does not push quantiles outward.
-    centres = np.append(edges, edges[-1])
-    taper = np.exp(-thinning * np.abs(centres))
-    # A class of few runs would then look like any other, so it follows a curve round its mean.
-    sizes = counts.sum(axis=3, keepdims=True)
-    means = (rows.by_class() @ rows.features)[..., None] / sizes.clip(1)
-    is_small = sizes < _FEW_GROUPS * rows.minimum
-    shape = np.where(is_small, np.exp(-np.square(centres - means) / 2), taper)
-    return with_small_bins_merged(counts, shape, rows.minimum)
+    means = (rows.by_class() @ rows.features)[..., None] / counts.sum(axis=3, keepdims=True).clip(1)
+    return released_histograms(counts, np.append(edges, edges[-1]), means, thinning, rows.minimum)
 
 
 def joint_counts(rows: QueriedRows, settings: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from oncofusion.disclosure.leaves import can_be_split
 from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.trees.table import (
@@ -151,7 +152,7 @@ class Boosted(TreeEnsemble):
                 )
                 return -self.learning_rate * site.rows.share * step
 
-            if len(rows) >= 2 * minimum:
+            if can_be_split(len(rows), minimum):
                 tree = self.fit_tree(
                     site, member, gradients[rows], hessians[rows], int(rng.integers(2**31))
                 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oncofusion.disclosure.leaves import permitted_cut
+from oncofusion.disclosure.leaves import can_be_a_leaf, permitted_cut
 from oncofusion.record import Array, ShapeError
 
 # The columns. MEMBER is -1 except at a root, MARKER is -1 at a leaf, and RIGHT counts rows ahead.
@@ -48,7 +48,7 @@ def tabulate(
                 return
         nodes.append([-1, -1, 0, 0, *value(inside)])
 
-    if len(rows) < minimum:
+    if not can_be_a_leaf(len(rows), minimum):
         return []
     blank = 0 * value(rows)
     visit(root, rows)

@@ -45,7 +45,7 @@ def _leaves_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
 CALIBRATE = Exchange(
     request=Calibrate,
     reply=Sums,
-    place=60,
+    order=60,
     title="masked counts of scores",
     leaves=_leaves,
     regime=RegimeName.EXACT,
@@ -54,7 +54,7 @@ CALIBRATE = Exchange(
 CALIBRATE_WITH_NOISE = Exchange(
     request=Calibrate,
     reply=NoisedCounts,
-    place=60,
+    order=60,
     title="noised counts of scores",
     leaves=_leaves_with_noise,
     regime=RegimeName.PRIVATE,

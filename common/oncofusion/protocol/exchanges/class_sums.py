@@ -35,7 +35,7 @@ def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
 SUM_BY_CLASS = Exchange(
     request=SumByClass,
     reply=Sums,
-    place=30,
+    order=30,
     title="masked sums by class",
     leaves=_leaves,
     regime=RegimeName.EXACT,

@@ -23,4 +23,4 @@ class Consent(Reply):
     pseudonym: str | None = Field(pattern=NAME)
 
 
-PROPOSE = Exchange(request=Propose, reply=Consent, place=0, title="consent")
+PROPOSE = Exchange(request=Propose, reply=Consent, order=0, title="consent")

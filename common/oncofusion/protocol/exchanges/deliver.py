@@ -16,4 +16,4 @@ class Deliver(Request):
     files: dict[Delivered, bytes]
 
 
-DELIVER = Exchange(request=Deliver, reply=Ready, place=100, title="receipt")
+DELIVER = Exchange(request=Deliver, reply=Ready, order=100, title="receipt")

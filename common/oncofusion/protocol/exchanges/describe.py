@@ -1,7 +1,7 @@
 """What each site holds."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -9,6 +9,7 @@ from oncofusion.preprocessing.measurements import Notation
 from oncofusion.privacy.words import guarantee
 from oncofusion.protocol.exchange import (
     Exchange,
+    Exempt,
     Reply,
     Request,
 )
@@ -17,6 +18,8 @@ from oncofusion.security.secure_sum import MaskKey
 from oncofusion.stats.estimates import Figure, Tally
 from oncofusion.study.plan import RegimeName
 from oncofusion.study.spec import StudySpec
+
+Limit = Annotated[Floats, Exempt("describes the assay, or a value that a group shares")]
 
 
 class Describe(Request):
@@ -49,8 +52,8 @@ class AssaySummary(Record):
     unlisted_are_zero: bool = False
     # Markers with limits inferred from ties, with one value only, and that restate the label.
     remarks: dict[Literal["unflagged_limits", "constant_at_site", "restated_label"], list[str]] = {}
-    lower: Floats  # the highest flagged lower limit of each marker
-    upper: Floats
+    lower: Limit  # the highest flagged lower limit of each marker
+    upper: Limit
     flagged: Integers  # censored patients, rounded down to a multiple of the minimum group size
     sketches: list[Sketch]
     quality: dict[str, list[Sketch]]
@@ -88,7 +91,8 @@ class Description(Reply):
     cohort_counts: CohortCounts
     origins: list[str]  # cancer types that hold a group, even if the counts merge them
     confounders: Confounders
-    cv_fold_sizes: list[NonNegativeInt]  # patients of the reported classes
+    # Patients of the reported classes.
+    cv_fold_sizes: Annotated[list[NonNegativeInt], Exempt("parts are dealt at random")]
     assays: dict[str, AssaySummary]
     merged_repeats: bool = False  # identical rows under several ids count as one patient
     trained_given_model: bool = False
@@ -143,7 +147,7 @@ def _leaves_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
 DESCRIBE = Exchange(
     request=Describe,
     reply=Description,
-    place=10,
+    order=10,
     title="description",
     leaves=_leaves,
     risks=_risks,
@@ -153,7 +157,7 @@ DESCRIBE = Exchange(
 DESCRIBE_WITH_NOISE = Exchange(
     request=Describe,
     reply=NoisedDescription,
-    place=10,
+    order=10,
     title="noised description",
     leaves=_leaves_with_noise,
     risks=_risks_with_noise,

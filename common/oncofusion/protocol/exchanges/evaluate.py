@@ -1,12 +1,19 @@
 """How each model does on the patients that it held out."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import PositiveInt
 
 from oncofusion.models.predictor import Predictor
-from oncofusion.protocol.exchange import Exchange, Request, SoleHolders, Summed, unless_describing
+from oncofusion.protocol.exchange import (
+    Exchange,
+    Exempt,
+    Request,
+    SoleHolders,
+    Summed,
+    unless_describing,
+)
 from oncofusion.protocol.exchanges.calibrate import NoisedCounts
 from oncofusion.record import Floats, Record
 from oncofusion.stats.estimates import Effect, Figure, Tally
@@ -35,7 +42,8 @@ class Performance(Record):
     auroc: Figure | None
     auprc: Figure | None
     tallies: dict[Metric, Tally]
-    guesses: dict[str, dict[str, PositiveInt]] = {}  # the likeliest origin, by true type
+    # The likeliest origin, by true type.
+    guesses: Annotated[dict[str, dict[str, PositiveInt]], Exempt("outcomes within a group")] = {}
     scenarios: dict[Scenario, Effect] = {}  # AUROCs and their differences, by what was done
 
 
@@ -60,7 +68,7 @@ def _leaves_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
 EVALUATE = Exchange(
     request=Evaluate,
     reply=Evaluation,
-    place=70,
+    order=70,
     title="evaluation",
     leaves=_leaves,
     regime=RegimeName.EXACT,
@@ -70,7 +78,7 @@ EVALUATE = Exchange(
 EVALUATE_WITH_NOISE = Exchange(
     request=Evaluate,
     reply=NoisedCounts,
-    place=70,
+    order=70,
     title="noised evaluation",
     leaves=_leaves_with_noise,
     regime=RegimeName.PRIVATE,

@@ -1,12 +1,13 @@
 """How many patients are at two sites."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from oncofusion.protocol.exchange import (
     Exchange,
+    Exempt,
     Reply,
     Request,
 )
@@ -37,7 +38,7 @@ class Fingerprints(Reply):
     """Of the patients' rows, under a key that the coordinator lacks, and padded at random."""
 
     kind: Literal["fingerprints"] = "fingerprints"
-    by_view: list[LongWords]
+    by_view: Annotated[list[LongWords], Exempt("keyed digests")]
 
 
 def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
@@ -50,7 +51,7 @@ def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
 OVERLAP = Exchange(
     request=Overlap,
     reply=Fingerprints,
-    place=20,
+    order=20,
     title="keyed fingerprints",
     leaves=_leaves,
     regime=RegimeName.EXACT,

@@ -1,12 +1,13 @@
 """Where a site's held-out scores lie among all sites', for pooled variances and paired tests."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt
 
 from oncofusion.protocol.exchange import (
     Exchange,
+    Exempt,
     Reply,
     Request,
     unless_describing,
@@ -45,7 +46,10 @@ class Comparison(Record):
     placements: list[Tally | None] = Field(min_length=2, max_length=2)
     calls: list[Tally | None] = Field(min_length=2, max_length=2)
     probabilities: list[Tally | None] = Field(min_length=2, max_length=2)
-    moved: list[NonNegativeInt] = Field(min_length=4, max_length=4)  # down and up, in each class
+    # Down and up, in each class.
+    moved: Annotated[list[NonNegativeInt], Exempt("outcomes within a group")] = Field(
+        min_length=4, max_length=4
+    )
 
 
 class Placements(Reply):
@@ -61,7 +65,7 @@ def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
 PLACE = Exchange(
     request=Place,
     reply=Placements,
-    place=80,
+    order=80,
     title="placements",
     leaves=_leaves,
     regime=RegimeName.EXACT,

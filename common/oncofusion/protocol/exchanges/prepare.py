@@ -21,7 +21,7 @@ class Prepare(Request):
 PREPARE = Exchange(
     request=Prepare,
     reply=Ready,
-    place=40,
+    order=40,
     title="ready",
     is_asked=unless_describing,
     sets_state=True,

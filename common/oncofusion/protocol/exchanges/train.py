@@ -68,7 +68,7 @@ def _growing_trees(spec: StudySpec) -> list[str]:
 TRAIN = Exchange(
     request=Train,
     reply=Sums,
-    place=50,
+    order=50,
     title="training sums",
     leaves=_leaves,
     risks=_risks,

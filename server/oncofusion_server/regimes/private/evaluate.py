@@ -22,7 +22,7 @@ from oncofusion.study.plan import Privacy
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.results import RocCurve, Validation
 from oncofusion_server.stages.calibrate import ClassScores
-from oncofusion_server.stages.evaluate import Evaluated, Validations
+from oncofusion_server.stages.evaluated import Evaluated, Validations
 
 _REPLICATES = 2000
 _ONE_DEVIATION_UP = 0.841  # as a quantile of the normal

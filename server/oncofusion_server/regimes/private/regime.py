@@ -17,7 +17,7 @@ from oncofusion_server.regimes.private.calibrate import private_scores
 from oncofusion_server.regimes.private.evaluate import evaluate_privately
 from oncofusion_server.stages.calibrate import ClassScores
 from oncofusion_server.stages.describe import Survey
-from oncofusion_server.stages.evaluate import Evaluated
+from oncofusion_server.stages.evaluated import Evaluated
 from oncofusion_server.stages.train import Run
 
 

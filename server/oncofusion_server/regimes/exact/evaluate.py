@@ -1,7 +1,6 @@
 """Two exchanges with the held-out sites: counts of scores, then placements within their total."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from oncofusion.models.predictor import Predictor
 from oncofusion.protocol.exchanges.describe import CohortCounts
@@ -12,21 +11,13 @@ from oncofusion.stats import score_grid
 from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium, totals_of, vectors_fit
-from oncofusion_server.results import Validation
+from oncofusion_server.regimes.exact.compare import with_comparisons
+from oncofusion_server.regimes.exact.pool import Pooled, summarise
 from oncofusion_server.stages.calibrate import class_distributions
-from oncofusion_server.stages.compare import with_comparisons
 from oncofusion_server.stages.describe import sole_holders
-from oncofusion_server.stages.pool import Pooled, summarise
+from oncofusion_server.stages.evaluated import Evaluated, Validations
 
-Validations = dict[str, Validation]  # by model
 _COUNTS = 2 * score_grid.BINS  # in a vector, before the sizes of the two classes
-
-
-@dataclass(frozen=True)
-class Evaluated:
-    internal: Validations  # the folds, at the sites that they hold out
-    external: Validations  # the released model, at the external sites
-    cohort_marks: list[str] = field(default_factory=list)
 
 
 def evaluate(

@@ -8,12 +8,13 @@ from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import Findings
+from oncofusion_server.regimes.exact.evaluate import evaluate
+from oncofusion_server.regimes.exact.overlap import check_overlap
 from oncofusion_server.stages.agree import agree_recipes
 from oncofusion_server.stages.calibrate import ClassScores, out_of_fold_scores
 from oncofusion_server.stages.confounding import measure_confounding
 from oncofusion_server.stages.describe import Survey, coverage, describe_sites, sole_holders
-from oncofusion_server.stages.evaluate import Evaluated, evaluate
-from oncofusion_server.stages.overlap import check_overlap
+from oncofusion_server.stages.evaluated import Evaluated
 from oncofusion_server.stages.train import Run
 
 

@@ -65,9 +65,8 @@ def summarise(
         patients[metric] = total.patients
     if any(_has_types(part) and not part.guesses for part in sites.values()):
         # A fold that knew no origins guessed none. The other sites alone would flatter the model.
-        for metric in ("origin_top1", "origin_top2"):
-            pooled[metric] = None
-            unsummarised = [*unsummarised, metric]
+        unsummarised = [name for name, measure in METRICS.items() if measure.needs_origins]
+        pooled |= dict.fromkeys(unsummarised)
     roc = curves = None
     if total_scores:
         clinical, curves = _clinical(total_scores, tallies, prevalence)

@@ -1,0 +1,1 @@
+"""The stages that only a study without differential privacy has."""
