@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
+from oncofusion.preprocessing.balancing import balancing_mask
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, Nested
 from oncofusion.seeds import stream
@@ -51,11 +52,10 @@ class TrainingRows:
         rows = sampler.rows_of(np.arange(len(sampler.first_rows)), rng)
         inputs = self.inputs[rows]
         cancer = self.cancer[rows]
-        scores = []
-        for modality, part in zip(recipe.modalities.values(), inputs.scores, strict=True):
-            kept = rng.random(part.shape) < modality.keep_marker[cancer]
-            kept &= (rng.random(len(part)) < modality.keep_modality[cancer])[:, None]
-            scores.append(np.where(kept, part, np.nan))
+        scores = [
+            np.where(balancing_mask(modality, cancer, rng), part, np.nan)
+            for modality, part in zip(recipe.modalities.values(), inputs.scores, strict=True)
+        ]
         inputs = Inputs(scores, np.ones_like(inputs.quality), inputs.possible)
         return replace(
             self,

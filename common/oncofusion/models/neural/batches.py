@@ -1,12 +1,12 @@
 """Batches for an ensemble: each member sees its own rows, under its own masks."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from oncofusion.preprocessing.balancing import balancing_mask
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array
 
@@ -40,20 +40,10 @@ class EncodedRows:
 
         Training never sees quality measures, so it cannot learn them as evidence of cancer.
         """
-        marker_dropout, modality_dropout = dropout
-        masks = []
-        for modality, measured in zip(self._modalities, self._measured, strict=True):
-            kept = measured[rows]
-            for chances in (
-                modality.keep_marker * (1 - marker_dropout),
-                modality.keep_modality[:, None] * (1 - modality_dropout),
-            ):
-                if chances.min() < 1:
-                    kept &= (
-                        _random_words(rng, (*rows.shape, chances.shape[1]))
-                        <= (chances * 65535).astype(np.uint16)[cancer]
-                    )
-            masks.append(kept)
+        masks = [
+            measured[rows] & balancing_mask(modality, cancer, rng, dropout)
+            for modality, measured in zip(self._modalities, self._measured, strict=True)
+        ]
         return self._batch(rows, masks, np.ones((*rows.shape, len(masks)), np.float32))
 
     def _batch(self, rows: Array, masks: list[Array], quality: Array) -> Batch:
@@ -96,9 +86,3 @@ def scoring_batch(recipe: Recipe, inputs: Inputs, codes: list[Array]) -> Batch:
     return Batch(
         tables, torch.from_numpy(np.stack(observed, axis=1)).double(), quality.double(), possible
     )
-
-
-def _random_words(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    """Sixteen bits each: drawing floats took a quarter of a training step."""
-    count = math.prod(shape)
-    return rng.bit_generator.random_raw(count // 4 + 1).view(np.uint16)[:count].reshape(shape)

@@ -16,8 +16,8 @@ from scipy.special import logit
 from torch import Tensor
 
 from oncofusion.disclosure.members import origins_of_groups, secret_weights
+from oncofusion.models import lbfgs
 from oncofusion.models.network import LinearNetwork, NetworkModel, Outputs
-from oncofusion.models.neural import lbfgs
 from oncofusion.models.neural.batches import Batch
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
 from oncofusion.record import Array, require_shapes
