@@ -17,9 +17,9 @@ from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
 
 
-def train(model, sites):
+def train(model, sites, seed=0):
     with core_pool(1) as cores:
-        return cores.submit(train_directly, model, sites, np.random.default_rng(0)).result()
+        return cores.submit(train_directly, model, sites, np.random.default_rng(seed)).result()
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ import torch
 from lightgbm import LGBMClassifier
 from scipy.special import logsumexp
 from scipy.stats import entropy, ranksums
+from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LassoLarsIC, LogisticRegression
@@ -81,11 +82,6 @@ def radmc(recipe, x, y, new):
         scores.append([svm.decision_function(part[:, kept] * weights) for part in (x, new)])
     own, others = (np.column_stack(part) for part in zip(*scores, strict=True))
     return LogisticRegression().fit(own, y).decision_function(others)
-
-
-def earlysignal(recipe, x, y, new):
-    count = len(recipe.modalities["methylation"].scaling.markers)
-    return library(XGBOOST)(recipe, x[:, :count], y, new[:, :count])
 
 
 def plain_cuts(values, y):
@@ -183,7 +179,6 @@ PLAIN = {
     "a2de": dependence(2, 9),
     "cdai": cdai,
     "radmc": radmc,
-    "earlysignal": earlysignal,
 }
 
 
@@ -191,7 +186,7 @@ PLAIN = {
 @pytest.mark.parametrize("name", PLAIN)
 def test_within_a_hundredth_of_the_plain_version(name, federation):
     (model, weights), test, recipe = federation.trained(name), federation.test, federation.recipe
-    rows = pooled_rows(federation.sites).balanced(recipe)
+    rows = pooled_rows([site.balanced(recipe) for site in federation.sites])
     members = [rows.inner_fold != member for member in range(3)]
     table, new = rows.inputs.matrix(), test.inputs.matrix()
     plain = np.mean(
@@ -205,6 +200,24 @@ def test_within_a_hundredth_of_the_plain_version(name, federation):
     assert found >= expected - 0.01
     if name in PRESETS["published"]["models"]:  # a comparator may also beat its library's defaults
         assert found <= expected + 0.01
+
+
+def test_earlysignal_is_within_a_hundredth_of_xgboost_on_methylation(federation):
+    """On so weak a signal, one seed moves either AUROC by 0.02. So each side averages four."""
+    recipe, test = federation.recipe, federation.test
+    model = federation.trained("earlysignal")[0]
+    rows = pooled_rows([site.balanced(recipe) for site in federation.sites])
+    table, new = (np.nan_to_num(part.inputs.scores[0]) for part in (rows, test))
+    found, expected = np.zeros((2, len(test.cancer)))
+    for seed in range(4):
+        weights = federation.train(model, federation.sites, seed)
+        found += model.score(weights, test.inputs).logit.mean(axis=0)
+        for own in (rows.inner_fold != member for member in range(3)):
+            plain = clone(XGBOOST).set_params(random_state=seed).fit(table[own], rows.cancer[own])
+            expected += plain.predict(new, output_margin=True)
+    assert roc_auc_score(test.cancer, found) == pytest.approx(
+        roc_auc_score(test.cancer, expected), abs=0.01
+    )
 
 
 def test_the_network_is_the_plain_pytorch_one(federation):

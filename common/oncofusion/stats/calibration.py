@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import Field
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from oncofusion.record import Array, Record
 from oncofusion.stats.distribution import Distribution
+from oncofusion.stats.losses import logistic_loss
 from oncofusion.stats.score_grid import upper_edge
 
 _MIN_SLOPE = 0.01  # a calibration must never reverse or flatten the order of scores
@@ -76,10 +76,9 @@ def fit_line(
     )
 
     def loss(line: Array) -> tuple[float, Array]:
-        logits = line[0] * scores + line[1]
-        errors = weights * (expit(logits) - targets)
-        value = weights @ (np.logaddexp(0, logits) - targets * logits)
-        return value, np.array([errors @ scores, errors.sum()])
+        losses, slopes = logistic_loss(line[0] * scores + line[1], targets)
+        errors = weights * slopes
+        return weights @ losses, np.array([errors @ scores, errors.sum()])
 
     bounds = [(_MIN_SLOPE if platt else -100, 100), (None, None)]
     slope, intercept = minimize(loss, [1.0, 0.0], jac=True, bounds=bounds, tol=1e-12).x

@@ -33,6 +33,7 @@ class Fitted(Record):
 
 class CancerSeek(SumFitted[Fitted]):
     fitted = Fitted
+    most_questions = 1 + steps.FIT_STEPS
     declaration = replace(SumFitted.declaration, releases=(Released.SUMS_BY_CLASS, Released.TREES))
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:

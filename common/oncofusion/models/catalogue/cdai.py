@@ -36,7 +36,7 @@ class Fitted(Record):
 
 class Cdai(SumFitted[Fitted]):
     fitted = Fitted
-    most_questions = 2 * steps.NEWTON_STEPS + _COMPONENTS + _ORIGIN_BLOCKS + 8
+    most_questions = 2 * steps.FIT_STEPS + _COMPONENTS + _ORIGIN_BLOCKS + 8
 
     def fit(self, prelude_weights: Given) -> Asking[Fitted]:
         width = len(self.recipe.markers())

@@ -21,6 +21,8 @@ _STANDARD = "standard"
 _WEIGHTED = "weighted"
 _FUSED = "fused"
 _EDGES = np.linspace(-3, 3, 25)  # of standard scores, for the rank-sum test
+# The mean of p (1 - p) over the mean logistic loss: 0.36 at an AUROC of 0.5, and 0.31 at 0.95.
+_CURVATURE_PER_LOSS = 0.33
 _MAX_SCORE = 8  # keeps the fusion's sums within the secure sum's range
 
 
@@ -35,7 +37,7 @@ class RadmC(SumFitted[Fitted]):
     fitted = Fitted
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
-        self.most_questions = 2 + (len(recipe.modalities) + 2) * (steps.NEWTON_STEPS + 1)
+        self.most_questions = 3 + (len(recipe.modalities) + 2) * (steps.FIT_STEPS + 1)
         super().__init__(plan, recipe)
         kinds = np.array(
             [name for name, part in recipe.modalities.items() for _ in part.scaling.markers]
@@ -65,16 +67,27 @@ class RadmC(SumFitted[Fitted]):
             np.put_along_axis(lines[:, at], chosen, line[:, 0, :-1] * weights, axis=1)
             lines[:, at, -1] = line[:, 0, -1]
         factors = self._clinical[steps.best(evidence[:, self._clinical].mean(axis=0), _MAX_FACTORS)]
+        given = {"by_modality": lines, "factors": factors}
         kept = np.ones((1, len(self._omics) + len(factors)))
-        for refit in (False, True):
-            given = {"by_modality": lines, "factors": factors, "kept": kept}
-            design = FeatureSpec(_FUSED, given, out_of_fold=True)
-            fusion, hessians = yield from steps.fit_lines(
-                self, design, kept.shape[1], penalty=steps.NO_PENALTY
-            )
-            if not refit:
-                kept = backward_aic(fusion.mean(axis=(0, 1)), hessians.mean(axis=(0, 1)))[None]
+        design = FeatureSpec(_FUSED, given | {"kept": kept}, out_of_fold=True)
+        full = yield from steps.fit_lines(self, design, kept.shape[1], penalty=steps.NO_PENALTY)
+        kept = (yield from self._eliminate(design, full))[None]
+        design = FeatureSpec(_FUSED, given | {"kept": kept}, out_of_fold=True)
+        fusion, _ = yield from steps.fit_lines(
+            self, design, kept.shape[1], penalty=steps.NO_PENALTY
+        )
         return Fitted(by_modality=lines, factors=factors, kept=kept, fusion=fusion)
+
+    def _eliminate(self, design: FeatureSpec, full: steps.Fit) -> Asking[Array]:
+        """Backward selection. No Hessian leaves a site, so all patients get the mean curvature."""
+        slopes = full.lines.mean(axis=(0, 1))[:-1]
+        classes = yield from steps.moments(self, design, len(slopes))
+        gram = (yield from steps.gram(self, design, len(slopes))).mean(axis=0)
+        patients = classes.counts[..., 0].sum(axis=1).mean().clip(1)
+        mean = classes.overall()[0].mean(axis=0)
+        scatter = gram - patients * np.outer(mean, mean)
+        curvature = _CURVATURE_PER_LOSS * full.losses.mean() / patients
+        return backward_aic(slopes, curvature * scatter + steps.NO_PENALTY * np.eye(len(slopes)))
 
     def _select(
         self, markers: Array, evidence: Array, classes: steps.Moments

@@ -25,7 +25,7 @@ class Fitted(Record):
 
 class Stacking(SumFitted[Fitted]):
     fitted = Fitted
-    most_questions = steps.NEWTON_STEPS
+    most_questions = steps.FIT_STEPS
     declaration = Declaration(
         (Released.WEIGHT_UPDATES, Released.SUMS, Released.TREES), left_out=LeftOut.SITES
     )

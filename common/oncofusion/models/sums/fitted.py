@@ -63,7 +63,7 @@ class SumFitted(ABC, Generic[FittedT]):
     """
 
     fitted: type[FittedT]  # the form of its weights
-    most_questions = 30
+    most_questions: int
     declaration = Declaration(
         (Released.SUMS_BY_CLASS,), left_out=LeftOut.GROUPS, learns_from_withheld=False
     )
@@ -204,7 +204,7 @@ class SumLearner:
         return STATISTICS[query.statistic](asked, *query.arguments).ravel() / model.recipe.patients
 
     def _features(self, query: SentQuery) -> Array:
-        """Newton's method asks about one table many times."""
+        """A fit asks about one table many times."""
         rows = self._rows
         key = digest_of([query.stage, query.given])
         if self._cached[0] != key:

@@ -32,11 +32,11 @@ def lasso(relevance: Array, correlations: Array, patients: float) -> Array:
 
 def backward_aic(line: Array, hessian: Array) -> Array:
     """Which features stay. One goes while its Wald statistic is under 2, which lowers the AIC."""
-    kept = np.ones(len(line) - 1, bool)
+    kept = np.ones(len(line), bool)
     covariance = np.linalg.inv(hessian)
     line = line.copy()
     while kept.sum() > 1:
-        wald = np.where(kept, line[:-1] ** 2 / np.diag(covariance)[:-1].clip(1e-12), np.inf)
+        wald = np.where(kept, line**2 / np.diag(covariance).clip(1e-12), np.inf)
         weakest = np.argmin(wald)
         if wald[weakest] >= 2:
             break

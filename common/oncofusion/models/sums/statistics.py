@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.special import expit
 
 from oncofusion.disclosure.tables import (
     released_histograms,
     with_small_cells_pooled,
 )
 from oncofusion.record import Array
+from oncofusion.stats.losses import logistic_loss, squared_hinge_loss
+
+_MAX_LOSS = 30  # of one patient, so that a sum fits the secure sum's range
 
 
 @dataclass(frozen=True)
@@ -44,29 +46,19 @@ def products(rows: QueriedRows, directions: Array) -> Array:
     return rows.features.mT @ (rows.features @ directions * rows.trains[..., None])
 
 
-def newton_terms(rows: QueriedRows, lines: Array, class_weights: Array, hinge: Array) -> Array:
-    """[members, lines, coefficients + 2, coefficients]: the Hessian, the gradient, then the loss.
+def gradients(rows: QueriedRows, lines: Array, class_weights: Array, hinge: Array) -> Array:
+    """[members, lines, coefficients + 1]: the loss's gradient, and then the loss.
 
     One line separates class 1 from class 0, and several each separate one class from the rest.
     """
     design = np.concatenate([rows.features, np.ones((*rows.trains.shape, 1))], axis=2)
-    targets = np.arange(lines.shape[1]) + (lines.shape[1] == 1)
-    signs = np.where(rows.classes == targets[:, None], 1, -1)
-    margins = lines @ design.mT * signs
-    if hinge.item():
-        short = (1 - margins).clip(0)
-        losses = short**2
-        slopes = -2 * short
-        curvatures = 2.0 * (short > 0)
-    else:
-        losses = np.logaddexp(0, -margins)
-        slopes = -expit(-margins)
-        curvatures = expit(margins) * expit(-margins)
+    separated = np.arange(lines.shape[1]) + (lines.shape[1] == 1)
+    targets = 1.0 * (rows.classes == separated[:, None])
+    loss = squared_hinge_loss if hinge.item() else logistic_loss
+    losses, slopes = loss(lines @ design.mT, targets)
     weights = (rows.trains * class_weights[:, rows.classes])[:, None]
-    hessians = (design.mT[:, None] * (curvatures * weights)[:, :, None]) @ design[:, None]
-    gradients = (slopes * signs * weights) @ design
-    total = (losses.clip(max=30) * weights).sum(axis=2, keepdims=True) + 0 * gradients
-    return np.concatenate([hessians, gradients[:, :, None], total[:, :, None]], axis=2)
+    total = (losses.clip(max=_MAX_LOSS) * weights).sum(axis=2, keepdims=True)
+    return np.concatenate([(slopes * weights) @ design, total], axis=2)
 
 
 def histograms(rows: QueriedRows, edges: Array, thinning: Array) -> Array:
@@ -106,5 +98,5 @@ def joint_counts(rows: QueriedRows, settings: Array) -> Array:
 Statistic = Callable[..., Array]
 STATISTICS: dict[str, Statistic] = {
     statistic.__name__: statistic
-    for statistic in (moments, products, newton_terms, histograms, joint_counts, covariances)
+    for statistic in (moments, products, gradients, histograms, joint_counts, covariances)
 }

@@ -1,16 +1,20 @@
 """Steps that several methods share. Each asks the sites for sums, and works on the answer."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from oncofusion.models import lbfgs
 from oncofusion.models.sums import statistics
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
 from oncofusion.record import Array
 from oncofusion.stats.roc import area_from_counts
 
-NEWTON_STEPS = 12
+FIT_STEPS = 50  # at most
+_NEGLIGIBLE_GAIN = 0.003  # in the summed loss; sampling error alone is about 1 per weight
+_MIN_FIT_STEPS = 6  # before which the expected gain knows too little of the curvature
+_INTERCEPT_PENALTY = 0.01  # keeps it finite where a class is empty
 NO_PENALTY = 0.01  # for a method that has none: it only keeps a separable fit finite
 MIN_SPREAD = 0.01  # of a standard score. A smaller one is rounding
 
@@ -73,6 +77,11 @@ def gram(model: SumFitted[Any], design: FeatureSpec, width: int) -> Asking[Array
     ) * model.recipe.patients
 
 
+class Fit(NamedTuple):
+    lines: Array  # [members, lines, features + 1], with the intercept last
+    losses: Array  # [members, lines]: summed over the patients
+
+
 def fit_lines(
     model: SumFitted[Any],
     design: FeatureSpec,
@@ -80,35 +89,24 @@ def fit_lines(
     penalty: float = 1.0,
     hinge: bool = False,
     class_weights: Array | None = None,
-) -> Asking[tuple[Array, Array]]:
-    """Logistic regression or a linear SVM, by Newton's method. `penalty` is 1 / C.
-
-    Returns [members, lines, features + 1], with the intercept last, and the Hessians.
-    """
+) -> Asking[Fit]:
+    """Logistic regression or a linear SVM. `penalty` is 1 / C."""
     classes = class_count(model, design)
-    lines = np.zeros((model.members, classes if design.of_origins else 1, width + 1))
+    shape = (model.members, classes if design.of_origins else 1, width + 1)
     weights = np.ones((model.members, classes)) if class_weights is None else class_weights
-    ridge = np.append(np.full(width, penalty), 1e-2)
-    best = lines
-    lowest = np.full(lines.shape[:2], np.inf)
-    step = lines
-    for _ in range(NEWTON_STEPS):
-        shape = (*lines.shape[:2], width + 3, width + 1)
-        terms = yield Query(
-            design, statistics.newton_terms, shape, [lines, weights, np.array([hinge])]
-        )
-        terms = terms * model.recipe.patients
-        hessians = terms[:, :, :-2] + np.diag(ridge)
-        loss = terms[:, :, -1, 0] + lines**2 @ ridge / 2
-        newton = np.linalg.solve(hessians, (terms[:, :, -2] + ridge * lines)[..., None])[..., 0]
-        improved = loss <= lowest + 1e-2
-        best = np.where(improved[..., None], lines, best)
-        lowest = np.where(improved, loss, lowest)
-        step = np.where(improved[..., None], newton, step / 3)
-        lines = best - step
-        if np.abs(step).max() < 1e-2:
+    patients = model.recipe.patients
+    ridge = np.append(np.full(width, penalty), _INTERCEPT_PENALTY) / patients
+    search = lbfgs.start(np.zeros(shape).reshape(-1, width + 1))
+    for step in range(1, FIT_STEPS + 1):
+        trial = search["trial"]
+        arguments = [trial.reshape(shape), weights, np.array([hinge])]
+        sums = yield Query(design, statistics.gradients, (*shape[:2], width + 2), arguments)
+        sums = sums.reshape(len(trial), -1)
+        loss = sums[:, -1] + trial**2 @ ridge / 2
+        search = lbfgs.advance(search, loss, sums[:, :-1] + ridge * trial, 1 / (width + 1))
+        if step >= _MIN_FIT_STEPS and search["expected_gain"].max() * patients < _NEGLIGIBLE_GAIN:
             break
-    return best, hessians
+    return Fit(search["point"].reshape(shape), search["loss"].reshape(shape[:2]) * patients)
 
 
 def linear_predictor(lines: Array, features: Array) -> Array:
