@@ -5,11 +5,13 @@ PYTHON ?= python3
 demo: .venv/.installed
 	.venv/bin/oncofusion simulate --out run --overwrite
 
+# One more process than two cores, since the deployed tests spend much of their time waiting.
 test: .venv/.installed
-	.venv/bin/pytest --numprocesses 2
+	.venv/bin/pytest --numprocesses 3
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet torch==2.13.0
-	.venv/bin/pip install --quiet --editable ".[test,lint]"
+	.venv/bin/pip install --quiet --no-compile torch==2.13.0
+	.venv/bin/pip install --quiet --no-compile --editable ".[test,lint]"
+	-.venv/bin/python -m compileall -qq -j 0 .venv/lib common client server simulations
 	touch $@

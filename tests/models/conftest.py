@@ -17,9 +17,9 @@ from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
 
 
-def train(model, sites, seed=0):
+def train(model, sites):
     with core_pool(1) as cores:
-        return cores.submit(train_directly, model, sites, np.random.default_rng(seed)).result()
+        return cores.submit(train_directly, model, sites, np.random.default_rng(0)).result()
 
 
 @pytest.fixture(scope="session")
@@ -53,6 +53,7 @@ def federation(tmp_path_factory):
         return model, train(model, sites)
 
     return SimpleNamespace(
+        plan=plan,
         recipe=recipe,
         sites=sites,
         train=train,

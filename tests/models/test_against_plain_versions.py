@@ -1,6 +1,7 @@
 """Each federated method against a plain version on the pooled rows, tested on new patients."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,6 @@ import torch
 from lightgbm import LGBMClassifier
 from scipy.special import logsumexp
 from scipy.stats import entropy, ranksums
-from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import LassoLarsIC, LogisticRegression
@@ -19,6 +19,7 @@ from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
 import oncofusion
+from oncofusion.models.build import build_model
 from oncofusion.models.sums import statistics
 from oncofusion.preprocessing.names import Panel
 from oncofusion.study.plan import PRESETS
@@ -109,9 +110,14 @@ def plain_cuts(values, y):
     return [*left, cut, *right], gain * len(y) + left_gain + right_gain
 
 
+@cache
+def cuts_of(values, y):
+    return plain_cuts(np.array(values), np.array(y))
+
+
 def dependence(parents, most):
     def fit(recipe, x, y, new):
-        found = [plain_cuts(column, y) for column in x.T]
+        found = [cuts_of(tuple(column), tuple(y)) for column in x.T]
         chosen = np.argsort([-gain for _, gain in found])[:most]
         x, new = (
             np.column_stack([np.searchsorted(found[at][0], part[:, at]) for at in chosen])
@@ -203,17 +209,18 @@ def test_within_a_hundredth_of_the_plain_version(name, federation):
 
 
 def test_earlysignal_is_within_a_hundredth_of_xgboost_on_methylation(federation):
-    """On so weak a signal, one seed moves either AUROC by 0.02. So each side averages four."""
+    """On so weak a signal, a few rows move either AUROC by 0.02. So each averages four samples."""
     recipe, test = federation.recipe, federation.test
-    model = federation.trained("earlysignal")[0]
-    rows = pooled_rows([site.balanced(recipe) for site in federation.sites])
-    table, new = (np.nan_to_num(part.inputs.scores[0]) for part in (rows, test))
+    model = build_model("earlysignal", federation.plan, recipe)
+    rng = np.random.default_rng(0)
+    new = np.nan_to_num(test.inputs.scores[0])
     found, expected = np.zeros((2, len(test.cancer)))
-    for seed in range(4):
-        weights = federation.train(model, federation.sites, seed)
-        found += model.score(weights, test.inputs).logit.mean(axis=0)
-        for own in (rows.inner_fold != member for member in range(3)):
-            plain = clone(XGBOOST).set_params(random_state=seed).fit(table[own], rows.cancer[own])
+    for _ in range(4):
+        sites = [site[rng.random(len(site.cancer)) < 0.9] for site in federation.sites]
+        found += model.score(federation.train(model, sites), test.inputs).logit.mean(axis=0)
+        rows = pooled_rows([site.balanced(recipe) for site in sites])
+        for own in (rows[rows.inner_fold != member] for member in range(3)):
+            plain = XGBOOST.fit(np.nan_to_num(own.inputs.scores[0]), own.cancer)
             expected += plain.predict(new, output_margin=True)
     assert roc_auc_score(test.cancer, found) == pytest.approx(
         roc_auc_score(test.cancer, expected), abs=0.01

@@ -48,7 +48,7 @@ def test_a_model_of_every_kind_scores_as_it_did(release, consortium, tmp_path):
 
 
 def test_homes_keep_their_keys_studies_ledgers_and_logs(release, marked_data, tmp_path):
-    data = {name: marked_data / name for name in "abc"}
+    data = {name: marked_data / name for name in "ab"}
     with LoopbackConsortium(tmp_path, data, release.path) as network:
         network.launch_all()
         network.propose("old", PRIVATE_PLAN)

@@ -61,7 +61,11 @@ def test_gaps_and_quality_that_go_with_the_label(tmp_path):
     }
 
     def auroc(name):
-        run(sites, tmp_path / name, Plan(models=["oncofusion"]))
+        run(
+            sites,
+            tmp_path / name,
+            Plan(models=["oncofusion"], site_groups=2, training={"members": 3}),
+        )
         rows = predictions(sites, tmp_path / name)
         return roc_auc_score(rows.cancer, rows.probability)
 

@@ -30,6 +30,16 @@ class TrainingRows:
     share: float  # this site's, of the fold's patients
     device: str = "cpu"
 
+    def __getitem__(self, rows: Array) -> "TrainingRows":
+        return replace(
+            self,
+            inputs=self.inputs[rows],
+            cancer=self.cancer[rows],
+            origin=self.origin[rows],
+            patient=self.patient[rows],
+            inner_fold=self.inner_fold[rows],
+        )
+
     def sampler(self) -> "PatientSampler":
         return PatientSampler(self.patient, self.inner_fold)
 
@@ -49,22 +59,16 @@ class TrainingRows:
         """For models that draw no batches: one sample per patient, under the balancing masks."""
         rng = np.random.default_rng(0)
         sampler = self.sampler()
-        rows = sampler.rows_of(np.arange(len(sampler.first_rows)), rng)
-        inputs = self.inputs[rows]
-        cancer = self.cancer[rows]
+        return self[sampler.rows_of(np.arange(len(sampler.first_rows)), rng)].masked(recipe, rng)
+
+    def masked(self, recipe: Recipe, rng: np.random.Generator) -> "TrainingRows":
+        """Under the balancing masks, and with no quality measures."""
+        inputs = self.inputs
         scores = [
-            np.where(balancing_mask(modality, cancer, rng), part, np.nan)
+            np.where(balancing_mask(modality, self.cancer, rng), part, np.nan)
             for modality, part in zip(recipe.modalities.values(), inputs.scores, strict=True)
         ]
-        inputs = Inputs(scores, np.ones_like(inputs.quality), inputs.possible)
-        return replace(
-            self,
-            inputs=inputs,
-            cancer=cancer,
-            origin=self.origin[rows],
-            patient=self.patient[rows],
-            inner_fold=self.inner_fold[rows],
-        )
+        return replace(self, inputs=Inputs(scores, np.ones_like(inputs.quality), inputs.possible))
 
 
 class PatientSampler:
