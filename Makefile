@@ -11,7 +11,7 @@ test: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --no-compile torch==2.13.0
 	.venv/bin/pip install --quiet --no-compile --editable ".[test,lint]"
+	.venv/bin/pip install --quiet --no-compile --no-deps --group references
 	-.venv/bin/python -m compileall -qq -j 0 .venv/lib common client server simulations
 	touch $@

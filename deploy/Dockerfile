@@ -1,13 +1,13 @@
 # From the repository's root: docker build -f deploy/Dockerfile --target site -t oncofusion-site .
-# The base needs Python 3.11 or later, with venv.
-ARG BASE_IMAGE=python:3.12-slim
+# The base needs Python 3.15 or later, with venv.
+ARG BASE_IMAGE=python:3.15-slim
 
 FROM ${BASE_IMAGE} AS build
 # Where pip finds the CPU build of torch, and everything else. PyPI's own torch is gigabytes larger.
 ARG TORCH_SOURCE="--index-url https://download.pytorch.org/whl/cpu"
 ARG PIP_SOURCE=""
 RUN python3 -m venv /opt/oncofusion \
-    && /opt/oncofusion/bin/pip install --no-cache-dir ${TORCH_SOURCE} torch==2.13.0
+    && /opt/oncofusion/bin/pip install --no-cache-dir ${TORCH_SOURCE} torch==2.16.0
 COPY . /source
 RUN /opt/oncofusion/bin/pip install --no-cache-dir ${PIP_SOURCE} "/source[genomics]"
 
