@@ -21,6 +21,7 @@ from oncofusion_client.home.live_data import LiveData, Loaded
 from oncofusion_client.home.new_log import set_log_aside
 from oncofusion_client.home.notice import Notice, approval_notice
 from oncofusion_client.home.policy import PrivacyPolicy
+from oncofusion_client.home.withdrawal import Withdrawal, withdraw_patients
 
 
 @dataclass(frozen=True)
@@ -201,7 +202,9 @@ def purge(home: SiteHome, study: str) -> None:
         home.audit.record("purged", study=study)
 
 
-def exclude(home: SiteHome, ids: set[str], even_if_absent: bool) -> None:
+def exclude(home: SiteHome, ids: set[str], even_if_absent: bool) -> Withdrawal:
+    """Keep them out of every study from now on, and remove their stored predictions."""
+    samples = set[str]()
     if not even_if_absent:
         cohort = read_cohort(home.folder / home.settings().data)
         if absent := sorted(ids - {*cohort.sample_ids, *cohort.patient_ids}):
@@ -209,8 +212,10 @@ def exclude(home: SiteHome, ids: set[str], even_if_absent: bool) -> None:
                 f"No patient or sample has the id {some(absent)}, so nobody was excluded. Check "
                 "the spelling, or add --even-if-absent."
             )
+        samples = cohort.samples_of(ids)
     with home.lock:
         home.set_excluded(home.excluded() | ids)
+        return withdraw_patients(home, ids | samples)
 
 
 def include_again(home: SiteHome, ids: set[str]) -> None:

@@ -1,6 +1,6 @@
 """A deployed three-site study of five rounds, against stock Flower training its folds in turn.
 
-Ours runs from `study start` to the finished report, under a standing approval. Flower only trains,
+Ours runs from the last approval to the finished report. Flower only trains,
 on inputs that are ready made. Both have TLS and node keys, and their processes already started.
 """
 
@@ -33,13 +33,9 @@ def ours(root: Path, data: dict[str, Path], delay: float = 0) -> float:
         consortium.launch("coordinator")
         for site in data:
             consortium.launch(site, **({"HTTPS_PROXY": slow.url} if delay else {}))
-            consortium.site(site, "check")
-            for peer, digits in consortium.fingerprints.items():
-                consortium.site(site, "pin", peer, digits)
-            with (root / "ours" / site / "settings.toml").open("a") as settings:
-                settings.write("[standing_approval]\nmin_sites_per_sum = 2\n")
-        started = time.perf_counter()
         consortium.propose("timed", PLAN)
+        consortium.approve("timed")
+        started = time.perf_counter()
         wait_until(lambda: consortium.status("timed").get("state") == "finished")
         return time.perf_counter() - started
 

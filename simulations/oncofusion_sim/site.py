@@ -32,6 +32,10 @@ class SimulatedSite:
     def cohort(self) -> Cohort:
         return self._cohort
 
+    def cover(self, spec: StudySpec, admitted: Cohort) -> Cohort:
+        """There is no earlier study."""
+        return admitted
+
     def require_intact_records(self) -> None:
         """Nothing else writes to them while a simulation runs."""
 

@@ -12,9 +12,11 @@ from oncofusion.protocol.wire import encode_request, read_envelope, read_reply
 from oncofusion.record import to_bytes
 from oncofusion.security.identity import Identity, fingerprint
 from oncofusion.security.secure_sum import new_secret, signed_key
+from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client import operations
 from oncofusion_client.home.live_data import LiveData
+from support.consortia import write_site
 from support.helpers import quick_plan
 from support.hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 
@@ -61,10 +63,34 @@ def test_a_substituted_peer_key(homes, spec):
         operations.pin_peers(home, another, {}, lambda *_: True)
 
 
-def test_a_standing_approval_keeps_to_its_limits(homes, spec):
-    home = homes["a"]
-    with (home.folder / "settings.toml").open("a") as settings:
+def homes_with_standing_approval(root, markers):
+    rng = np.random.default_rng(0)
+    for name in "abc":
+        write_site(root / "data" / name, rng.normal(size=(200, markers)), np.arange(200) % 2)
+    homes = make_homes(root / "data", root)
+    with (homes["a"].folder / "settings.toml").open("a") as settings:
         settings.write("[standing_approval]\nmax_rounds = 4\nmin_sites_per_sum = 2\n")
+    return homes
+
+
+def test_no_standing_approval_covers_a_high_risk(tmp_path):
+    homes = homes_with_standing_approval(tmp_path, markers=100)
+    home, spec = homes["a"], spec_of(homes, PLAN)
+    operations.check_data(home)
+    for peer in "bc":
+        home.pin(peer, fingerprint(spec.sites[peer]))
+    assert propose(home, spec).reason is Reason.WAITING
+    for name, change in (
+        ("glance", {"describe_only": True}),
+        ("private", {"privacy": {"epsilon": 8}}),
+    ):
+        plan = Plan.model_validate({"models": ["logistic"], "training": {"rounds": 3}} | change)
+        assert propose(home, spec_of(homes, plan, name)).kind == "consent"
+
+
+def test_a_standing_approval_keeps_to_its_limits(tmp_path):
+    homes = homes_with_standing_approval(tmp_path, markers=10)
+    home, spec = homes["a"], spec_of(homes, PLAN)
     LiveData(home).current().seen().save(home.seen_names_file)
     home.pin("b", fingerprint(spec.sites["b"]))
     assert propose(home, spec).reason is Reason.WAITING

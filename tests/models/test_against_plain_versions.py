@@ -267,7 +267,8 @@ def test_the_second_stage_of_cdai_finds_origins(federation):
 def test_a_lone_patient_in_a_cell_does_not_show(statistic):
     def counts(last):
         cells = np.array([[0, 0]] * 20 + [[1, 1]] * 9 + [[4, 4]] * 7 + [last], float)
-        rows = statistics.QueriedRows(cells[None], np.zeros(37, int), 2, np.ones((1, 37), bool), 5)
+        trains, secret = np.ones((1, 37), bool), np.random.default_rng(0)
+        rows = statistics.QueriedRows(cells[None], np.zeros(37, int), 2, trains, 5, secret)
         if statistic is statistics.histograms:
             return statistic(rows, np.arange(5) + 0.5, np.zeros(1))
         return statistic(rows, np.array([6, 2]))

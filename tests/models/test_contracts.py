@@ -15,7 +15,6 @@ from oncofusion.models.trees.table import MARKER, MEMBER, VALUES, leaf_sums
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import digest_of
 from oncofusion_client.data.folder import read_cohort
-from support.opacus_twin import unmasked_batch
 
 ABLATIONS = declaration_of(ModelName("oncofusion")).ablations
 pytestmark = pytest.mark.xdist_group("models")
@@ -114,7 +113,7 @@ def test_the_stacked_gradient_matches_autograd(trained):
     model, weights, inputs, cohort = trained
     model = model.network
     rows = np.arange(16 * model.members).reshape(model.members, 16)
-    batch = unmasked_batch(model.table(inputs), rows)
+    batch = model.table(inputs).as_they_are(rows)
     targets = torch.tensor(cohort.cancer[rows], dtype=torch.float32), torch.zeros(rows.shape).long()
     flat = torch.tensor(weights, requires_grad=True)
     model.losses(model.layers(flat), batch, *targets).sum().backward()

@@ -13,7 +13,7 @@ from oncofusion.disclosure.checks import group_sizes
 from oncofusion.disclosure.members import summed_by_class
 from oncofusion.disclosure.partition import named_levels, partition
 from oncofusion.disclosure.scores import Company, class_counts, stand_ins
-from oncofusion.disclosure.sketches import sketch
+from oncofusion.disclosure.sketches import Detail, sketch
 from oncofusion.models.predictor import Predictions
 from oncofusion.preprocessing.class_sums import ClassSums
 from oncofusion.preprocessing.measurements import Assay, Measurements
@@ -80,17 +80,22 @@ def test_stand_ins_keep_the_mean_and_show_no_single_score(count, repeats, seed):
 
 def test_a_filled_bin_does_not_show_who_took_part():
     rng, cancer = np.random.default_rng(0), np.zeros(300, int)
-    members, others = rng.normal(size=(2, 300))
-    counts = class_counts(members, cancer, np.arange(300), [Company.MANY] * 2, K, rng)[0]
+    members, others, draws = rng.normal(size=(3, 300))
+    counts = class_counts(members, cancer, np.arange(300), [Company.MANY] * 2, K, draws)[0]
     evidence = counts[bin_of(np.append(members, others))]
     assert roc_auc_score(np.arange(600) < 300, evidence) < 0.56
+
+
+def sketched(values):
+    """In the most detail that a site ever gives."""
+    return sketch(values, Detail(8, max(1, len(values)), 1), K, np.random.default_rng(0))
 
 
 @given(st.integers(0, 200), st.integers(0, 2**32))
 def test_a_sketch_hides_the_extremes(count, seed):
     values = np.random.default_rng(seed).lognormal(size=(count, 3)).astype(np.float32)
     values[: count // 2, 1] = np.nan
-    found = sketch(values, 32, K)
+    found = sketched(values)
     for column, means, sizes in zip(values.T, found.means, found.sizes, strict=True):
         observed = np.count_nonzero(~np.isnan(column))
         assert sizes.sum() == (observed if observed >= 2 * K else 0)
@@ -98,7 +103,17 @@ def test_a_sketch_hides_the_extremes(count, seed):
         assert not np.isin(means[sizes > 0], column).any()
     if count:
         values[values[:, 0].argmax(), 0] *= 1000
-        np.testing.assert_array_equal(sketch(values, 32, K).means, found.means)
+        np.testing.assert_array_equal(sketched(values).means, found.means)
+
+
+@given(st.integers(2 * K, 300), st.integers(1, 2000), st.integers(0, 2**32))
+def test_a_sampled_sketch_has_whole_groups_and_no_patients_value(count, markers, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.lognormal(size=(count, 20)) * (rng.random((count, 20)) < np.linspace(0, 1, 20))
+    values = np.where(rng.random(values.shape) < 0.2, np.nan, values).astype(np.float32)
+    found = sketch(values, Detail.allowed(count, markers, K), K, rng)
+    assert not ((found.sizes > 0) & (found.sizes < K)).any() and (found.sizes >= 0).all()
+    assert not np.isin(found.means[found.sizes > 0], values[values > 0]).any()
 
 
 def test_the_last_check_finds_small_groups_anywhere():
@@ -124,7 +139,7 @@ def test_the_last_check_holds_back_numbers_that_name_no_group():
 def test_a_tie_does_not_expose_the_values_beside_it(beyond):
     values = np.zeros((100, 1), np.float32)
     values[:beyond, 0] = np.arange(beyond) + 7.25
-    found = sketch(values, 20, K)
+    found = sketched(values)
     assert np.count_nonzero(found.means) == beyond // K
 
 
@@ -133,7 +148,10 @@ def test_tied_scores_pool_to_the_exact_area(company):
     rng, cancer = np.random.default_rng(0), np.arange(300) % 2
     found = rng.random((4, 300)) < np.where(cancer, 0.4, 0.02)
     sites = np.where(found, rng.normal(2, 1, found.shape), -1.0)
-    total = sum(class_counts(own, cancer, np.arange(300), [company] * 2, K, rng) for own in sites)
+    total = sum(
+        class_counts(own, cancer, np.arange(300), [company] * 2, K, rng.normal(size=300))
+        for own in sites
+    )
     exact = roc_auc_score(np.tile(cancer, 4), sites.ravel())
     assert area_under_roc(*map(distribution_of, total[::-1])) == pytest.approx(exact, abs=0.02)
 

@@ -73,14 +73,8 @@ def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: fl
     return model, weights + rng.normal(0, 0.05, len(weights)).astype(np.float32), rows
 
 
-def unmasked_batch(table, rows: np.ndarray):
-    """A training batch with no dropout and no balancing. `rows` is [members, samples]."""
-    measured = [part[rows] for part in table._measured]
-    return table._batch(rows, measured, table._inputs.quality[rows])
-
-
 def arguments(table, rows: TrainingRows, chosen: np.ndarray) -> tuple:
     """What a twin's forward pass takes."""
     cancer, origin = rows.cancer[None, chosen], rows.origin[None, chosen]
-    batch = unmasked_batch(table, chosen[None])
+    batch = table.as_they_are(chosen[None])
     return batch, torch.tensor(cancer, dtype=torch.float32), torch.tensor(origin)

@@ -7,6 +7,7 @@ import typer
 from oncofusion.terminal import print_table
 from oncofusion_client.home.data_check import DataCheck
 from oncofusion_client.home.notice import MAX_NAMES, Notice, name_lines
+from oncofusion_client.home.withdrawal import Withdrawal
 
 _WIDTH = 96
 
@@ -46,3 +47,27 @@ def print_check(check: DataCheck, all_names: bool) -> None:
 def _print_notes(notes: list[str]) -> None:
     for note in notes:
         typer.echo(f"Note: {note}")
+
+
+def print_withdrawal(withdrawal: Withdrawal) -> None:
+    if not (withdrawal.uses or withdrawal.damaged):
+        typer.echo("No study has used them.")
+    if withdrawal.uses:
+        rows = [
+            (
+                use.study,
+                "yes" if use.is_finished else "no",
+                use.removed_samples,
+                use.model or "none here",
+            )
+            for use in withdrawal.uses
+        ]
+        print_table(
+            ("Used by", "Finished", "Samples' predictions removed", "Model they trained"), rows
+        )
+        typer.echo(
+            "What has left cannot be recalled, and a model keeps what it learned. So that no later "
+            "study can be compared to find them, a few other patients will be left out too."
+        )
+    for path in withdrawal.damaged:
+        typer.echo(f"{path} is damaged, so its study may have used them too.")

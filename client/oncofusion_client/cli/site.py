@@ -193,6 +193,7 @@ def exclude(
 ) -> None:
     """Keep patients out of every study. With no ids, list those excluded."""
     from oncofusion_client import operations
+    from oncofusion_client.cli.render import print_withdrawal
 
     opened = _open(home)
     named = {item.strip() for item in ids or []}
@@ -202,7 +203,7 @@ def exclude(
     if undo:
         operations.include_again(opened, named)
     else:
-        operations.exclude(opened, named, even_if_absent)
+        print_withdrawal(operations.exclude(opened, named, even_if_absent))
     typer.echo(
         f"Ids on the list: {len(opened.excluded())}. A running study pauses if it is affected."
     )

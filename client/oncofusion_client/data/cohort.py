@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +56,12 @@ class Cohort:
             return self
         arrays = {name: value[kept] for name, value in vars(self).items() if name != "columns"}
         return Cohort(**arrays, columns={name: value[kept] for name, value in self.columns.items()})
+
+    def samples_of(self, ids: Set[str]) -> set[str]:
+        """All the samples of the patients that these ids of samples or patients name."""
+        pairs = list(zip(self.sample_ids, self.patient_ids, strict=True))
+        named = {patient for sample, patient in pairs if sample in ids or patient in ids}
+        return {sample for sample, patient in pairs if patient in named}
 
     def with_both_labels(self) -> list[str]:
         """Patients, as with tumour and normal tissue."""

@@ -1,5 +1,6 @@
 """A deployed site, as its gate sees it: nothing runs that the operator has not approved."""
 
+import logging
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,12 +13,15 @@ from oncofusion.storage.records import CheckpointStore, UnreadableError, restart
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.home.allowance import overdraft, reserve
+from oncofusion_client.home.exposure import exposure_of
 from oncofusion_client.home.home import Decision, SeenNames, SiteHome
 from oncofusion_client.home.live_data import LiveData
+from oncofusion_client.home.releases import cover, left_out_note
 from oncofusion_client.local.cores import chosen_device
 from oncofusion_client.local.predictions import PredictionRow, write_predictions
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
+log = logging.getLogger("oncofusion.site")
 _MAX_WAITING = 50
 _NOT_APPROVED = {"declined": Reason.DECLINED, "withdrawn": Reason.WITHDRAWN}
 
@@ -28,6 +32,7 @@ class Hospital:
     def __init__(self, home: SiteHome) -> None:
         self._home = home
         self._data = LiveData(home)
+        self._too_risky: set[tuple[bytes, str]] = set()  # digests of a study, and of the data
         self.name = home.settings().name
         self.identity = home.identity()
         self.audit = home.audit
@@ -41,6 +46,12 @@ class Hospital:
 
     def cohort(self) -> Cohort:
         return self._data.current().cohort
+
+    def cover(self, spec: StudySpec, admitted: Cohort) -> Cohort:
+        covered = cover(self._home, spec, admitted, self._data.current().digest)
+        if left_out := sorted(set(admitted.patient_ids) - set(covered.patient_ids)):
+            log.warning("In %s: %s", spec.id, left_out_note(left_out))
+        return covered
 
     def require_intact_records(self) -> None:
         if not self.audit.is_verified():
@@ -166,4 +177,13 @@ class Hospital:
         seen = SeenNames.if_readable(home.seen_names_file) or SeenNames()
         # A decision that cannot be read may have been one of these.
         used = sum(item.standing for item in home.decisions()) + len(home.lost_decisions())
-        return standing.covers(spec, used) and self._data.current().was_seen(seen, spec.plan)
+        loaded = self._data.current()
+        if not (standing.covers(spec, used) and loaded.was_seen(seen, spec.plan)):
+            return False
+        # The coordinator repeats its proposal every second while the operator decides.
+        if (spec.digest, loaded.digest) not in self._too_risky:
+            if not exposure_of(home, spec, loaded.cohort).is_high:
+                return True
+            log.warning("No standing approval covers %s: its risk for your data is high.", spec.id)
+            self._too_risky.add((spec.digest, loaded.digest))
+        return False

@@ -10,8 +10,10 @@ from oncofusion.protocol.menu import steps_of
 from oncofusion.security.identity import fingerprint
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
+from oncofusion_client.home.exposure import Exposure, exposure_of
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import Loaded
+from oncofusion_client.home.releases import left_out_note
 from oncofusion_client.local.attributes import levels_of
 from oncofusion_client.release.exact.fingerprints import has_trained
 
@@ -21,8 +23,12 @@ Notice = dict[str, list[str]]  # each section's title and points
 
 def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> Notice:
     site = home.settings().name
+    exposure = exposure_of(home, spec, loaded.cohort)
     sections = {
-        f"Study {spec.id}": _plan(spec, site, loaded, _trained_given_model(home, spec, loaded)),
+        f"Study {spec.id}": chain(
+            _plan(spec, site, loaded, _trained_given_model(home, spec, loaded)),
+            [left_out_note(exposure.left_out)] if exposure.left_out else [],
+        ),
         "Sites, and the fingerprints of their keys": _sites(spec, site, home.pins()),
         "What will leave this site": _releases(spec, site),
         "Names from your data that will leave. Check that none is a patient's": chain(
@@ -33,7 +39,7 @@ def approval_notice(home: SiteHome, spec: StudySpec, loaded: Loaded) -> Notice:
             "weights, preprocessing and pooled scores. The coordinator may publish the report and "
             f"the model, which call this site {home.settings().pseudonym or site}."
         ],
-        "What risk remains": _risks(spec, site),
+        "What risk remains": chain(_membership(exposure), _risks(spec, site)),
     }
     return {title: list(lines) for title, lines in sections.items()}
 
@@ -116,6 +122,18 @@ def _releases(spec: StudySpec, site: str) -> Iterator[str]:
     for step in steps_of(spec, site):
         yield from step.leaves(spec, site)
     yield "Never a row, an id, a patient's own score, a file path or the text of an error."
+
+
+def _membership(exposure: Exposure) -> Iterator[str]:
+    if (auc := exposure.membership_auc) is None:
+        return
+    yield (
+        f"{'HIGH RISK for' if exposure.is_high else 'For'} your data: someone at the coordinator "
+        "who already holds the measurements of your patients, and of as many like them, could "
+        f"tell who took part. Shown one who did and one who did not, they would pick right about "
+        f"{round(100 * auc)} times in 100 (an AUC of {auc:.2f}), where guessing gives 50. The risk "
+        "grows with markers and falls with patients. Only differential privacy bounds it."
+    )
 
 
 def _risks(spec: StudySpec, site: str) -> Iterator[str]:

@@ -26,7 +26,8 @@ minimum_group_size = {DEFAULT_MINIMUM}
 # delta = 1e-5
 
 # With this table, a study within its limits is approved without asking. Every other site's key
-# must be pinned, and you must have seen the names in the data.
+# must be pinned, you must have seen the names in the data, and the risk of telling who took part
+# must not be high.
 # [standing_approval]
 # models = ["oncofusion", "logistic"]
 # max_rounds = 100

@@ -183,7 +183,19 @@ class LocalStudy:
         training = self.lineup.trainings[name]
         vital = [holder == self.site for holder in self.holders_of(training.fold)]
         way = declaration_of(training.model).left_out
-        return self._patients.inner_folds_for(way, training.fold, vital)
+        return self._patients.inner_folds_for(
+            way, training.fold, vital, self._origins(training.fold)
+        )
+
+    def _origins(self, fold: Fold) -> Array:
+        """For each sample, the index of its type among the fold's origins, or -1."""
+        known = {origin_key(kind): at for at, kind in enumerate(self.recipes[fold.name].origins)}
+        kinds, index = np.unique(self._patients.cancer_type, return_inverse=True)
+        origin = np.array([known.get(origin_key(kind), -1) for kind in kinds], int)[index]
+        # An origin that the recorded sex rules out would have an infinite loss.
+        typed = np.flatnonzero(origin >= 0)
+        origin[typed[self._inputs[fold.name].possible[typed, origin[typed]] == 0]] = -1
+        return origin
 
     def _require_weights(self, weights: dict[str, Nested], folds: set[str]) -> None:
         require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
@@ -207,17 +219,10 @@ class LocalStudy:
             diluted = mixed(self.measurements, copies, backgrounds, fractions, coverage, rng)
             rows = np.append(rows, copies)
             inputs = Inputs.join([inputs, recipe.apply(diluted)])
-        known = {origin_key(kind): at for at, kind in enumerate(recipe.origins)}
-        origin = np.array(
-            [known.get(origin_key(kind), -1) for kind in patients.cancer_type[rows]], int
-        )
-        # An origin that the recorded sex rules out would have an infinite loss.
-        typed = np.flatnonzero(origin >= 0)
-        origin[typed[inputs.possible[typed, origin[typed]] == 0]] = -1
         return TrainingRows(
             inputs,
             patients.cancer[rows],
-            origin,
+            self._origins(fold)[rows],
             patients.index[rows],
             inner_fold[rows],
             share,

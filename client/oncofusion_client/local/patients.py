@@ -8,6 +8,7 @@ from oncofusion.disclosure.groups import reported_classes
 from oncofusion.disclosure.members import (
     gathered,
     gathered_by_class,
+    gathered_by_origin,
     is_too_small_to_split,
 )
 from oncofusion.disclosure.partition import UNKNOWN, partition, with_known_type
@@ -18,6 +19,7 @@ from oncofusion.study.folds import Fold, cv_fold_count
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.attributes import levels_of
+from oncofusion_client.local.secret import Secret
 
 REPEATS = "\trepeats"
 
@@ -56,7 +58,9 @@ class PatientSplit:
             np.ones(len(self.cv_fold), bool) if fold.held_cv_fold is None else ~self.training(fold)
         )
 
-    def inner_folds_for(self, way: LeftOut, fold: Fold, vital: Sequence[bool]) -> Array:
+    def inner_folds_for(
+        self, way: LeftOut, fold: Fold, vital: Sequence[bool], origin: Array
+    ) -> Array:
         """For each sample, the member that leaves it out. No other site has a `vital` class."""
         return self.inner_fold
 
@@ -85,6 +89,7 @@ class PatientGroups(PatientSplit):
         self.minimum = spec.plan.minimum_group_size
         first = self.first
         self.reported = reported_classes(self.cancer[first], self.minimum)[self.cancer]
+        self.secret = Secret(cohort)
         self._plan = spec.plan
         self._site = site
         place = sorted(spec.sites).index(site)
@@ -112,7 +117,9 @@ class PatientGroups(PatientSplit):
         typed = with_known_type(self.cancer_type[first], blocks["type"], self.minimum, rng)
         self.typed = typed[self.index]
 
-    def inner_folds_for(self, way: LeftOut, fold: Fold, vital: Sequence[bool]) -> Array:
+    def inner_folds_for(
+        self, way: LeftOut, fold: Fold, vital: Sequence[bool], origin: Array
+    ) -> Array:
         plan = self._plan
         place = fold.training_sites.index(self._site)
         is_small = is_too_small_to_split(self.count(self.training(fold)), plan)
@@ -123,6 +130,13 @@ class PatientGroups(PatientSplit):
             first = self.first
             dealt = gathered_by_class(
                 self.inner_fold[first], self.cancer[first], plan, place, vital
+            )
+            return dealt[self.index]
+        if way is LeftOut.PATIENTS and plan.training.members > 1:
+            dealt = self.inner_fold[self.first]
+            trains = self.training(fold)[self.first]
+            dealt[trains] = gathered_by_origin(
+                dealt[trains], origin[self.first][trains], plan, place
             )
             return dealt[self.index]
         return self.inner_fold

@@ -29,6 +29,9 @@ class Site(Protocol):
 
     def cohort(self) -> Cohort: ...
 
+    def cover(self, spec: StudySpec, admitted: Cohort) -> Cohort:
+        """Remember the study's patients, less any that must stay out because of earlier studies."""
+
     def require_intact_records(self) -> None:
         """Raise unless the audit log and the ledger can account for one more release."""
 

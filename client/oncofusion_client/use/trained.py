@@ -94,6 +94,7 @@ class TrainedModel:
         def call(values: Array) -> pd.arrays.IntegerArray:
             return pd.arrays.IntegerArray(values.astype(np.int8), refused)
 
+        has_members = len(scores.logit) > 1 and not predictor.members_are_merged
         spread = expit(line.apply(scores.logit)).std(axis=0)
         columns = {
             "sample_id": ids,
@@ -106,7 +107,7 @@ class TrainedModel:
             "probability_at_prevalence": shown(
                 expit(found.logit + logit(prevalence) - logit(line.prevalence))
             ),
-            "uncertainty": shown(spread if len(scores.logit) > 1 else spread * np.nan),
+            "uncertainty": shown(spread if has_members else spread * np.nan),
             "call_95": call(found.call_95),
             "call_youden": call(found.call_youden),
         }

@@ -3,17 +3,16 @@
 Arrays have an entry per patient, unless they are said to be per sample.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from oncofusion.disclosure.groups import merged_runs
 from oncofusion.record import Array
 from oncofusion.study.folds import cv_fold_count
 from oncofusion.study.plan import Plan
 
 _GROUPS_OF_A_SMALL_SITE = 4  # with fewer, what a member keeps gives a tree hardly two leaves
-_SECRET_WEIGHTS = (0.5, 1.5)
+GROUPS_OF_AN_ORIGIN = 3  # in a fold. With fewer, an origin's weights point at its patients
 
 
 def gathered(inner_fold: Array, cv_fold: Array, cancer: Array, plan: Plan, place: int) -> Array:
@@ -70,43 +69,44 @@ def summed_by_class(inner_fold: Array, classes: Array, plan: Plan) -> Array:
         own = classes == label
         if label < 0 or own.sum() < minimum * max(1, cv_fold_count(plan) - 1):
             included[:, own] = False
-        elif np.unique(inner_fold[own], return_counts=True)[1].min() < minimum:
+        elif _smallest_fold(inner_fold[own]) < minimum:
             included[:, own] = True
     return included
 
 
-def cells(counted: Array, cv_fold: Array, inner_fold: Array, minimum: int) -> Iterator[Array]:
-    """The rows of each set of `counted` patients that subtracting folds and members could isolate.
+def gathered_by_origin(inner_fold: Array, origin: Array, plan: Plan, place: int) -> Array:
+    """Likewise for each origin that is trained, unless that would leave an inner fold too small."""
+    members = plan.training.members
+    minimum = plan.minimum_group_size
+    dealt = inner_fold.copy()
+    for label in np.unique(origin[origin >= 0]):
+        own = np.flatnonzero(origin == label)
+        groups = min(members, len(own) // minimum)
+        if groups and _smallest_fold(dealt[own]) < minimum:
+            others = np.bincount(dealt[(origin >= 0) & (origin != label)], minlength=members)
+            emptiest = np.lexsort(((np.arange(members) - place - label) % members, others))
+            rank = np.argsort(np.argsort(dealt[own], kind="stable"))
+            moved = dealt.copy()
+            moved[own] = emptiest[rank * groups // len(own)]
+            if _smallest_fold(moved) >= minimum:
+                dealt = moved
+    return dealt
 
-    Neighbouring inner folds merge until a cell holds a group.
+
+def origins_of_groups(origin: Array, inner_fold: Array, shares: Array, minimum: int) -> Array:
+    """Per sample: `origin`, but -1 where an inner fold has too few patients of it.
+
+    The `shares` of each patient's samples add up to 1.
     """
-    for number in np.unique(cv_fold[counted]):
-        rows = np.flatnonzero(counted & (cv_fold == number))
-        if len(rows) < minimum:
-            continue
-        rows = rows[np.argsort(inner_fold[rows], kind="stable")]
-        _, fold, sizes = np.unique(inner_fold[rows], return_inverse=True, return_counts=True)
-        run = merged_runs(sizes, minimum)[fold]
-        yield from (rows[run == cell] for cell in range(run.max() + 1))
+    cell = np.unique([origin, inner_fold], axis=1, return_inverse=True)[1].ravel()
+    return np.where(np.bincount(cell, shares).round(6)[cell] >= minimum, origin, -1)
 
 
-def where_a_group_has_values(values: Array, minimum: int) -> Array:
-    """[patients, markers], without the markers that too few of these patients have."""
-    enough = np.count_nonzero(~np.isnan(values), axis=0) >= minimum
-    return np.where(enough, values, np.nan)
+def as_their_mean(weights: Array, used: Array | float = 1.0) -> Array:
+    """[members, ...]. Where only some members have `used` a weight, they share the whole mean."""
+    used = np.broadcast_to(used, weights.shape)
+    return used * (used * weights).sum(axis=0) / used.sum(axis=0).clip(1)
 
 
-def origins_of_groups(origin: Array, first_samples: Array, minimum: int) -> Array:
-    """Per sample: `origin`, but -1 for a type of which the site has too few patients to sum."""
-    sizes = np.bincount(origin[first_samples] + 1, minlength=origin.max(initial=0) + 2)
-    return np.where(sizes[origin + 1] >= minimum, origin, -1)
-
-
-def secret_weights(patient: Array, members: int, secret: np.random.Generator) -> Array:
-    """[members, samples]: for each patient, a random weight around 1.
-
-    Exact sums can be subtracted until one patient is left. Weighted so, every other patient in a
-    sum adds noise to the difference, and an ensemble's variance grows by only 2%.
-    """
-    names, index = np.unique(patient, return_inverse=True)
-    return secret.uniform(*_SECRET_WEIGHTS, (members, len(names)))[:, index]
+def _smallest_fold(inner_fold: Array) -> int:
+    return np.unique(inner_fold, return_counts=True)[1].min()

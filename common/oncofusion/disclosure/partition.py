@@ -32,10 +32,11 @@ def named_levels(blocks: Array) -> list[str]:
     return sorted(set(blocks) - {UNKNOWN, REST})
 
 
-def levels_with_a_group(levels: Array, minimum: int) -> list[str]:
-    """Given each patient's level."""
+def groups_by_level(levels: Array, minimum: int, most: int) -> dict[str, int]:
+    """Given each patient's level: the whole groups in each level that has any, up to `most`."""
     sizes = Counter(levels)
-    return [name for name in named_levels(levels) if sizes[name] >= minimum]
+    groups = {name: min(most, sizes[name] // minimum) for name in named_levels(levels)}
+    return {name: count for name, count in groups.items() if count}
 
 
 def can_be_joined(blocks: Array, levels: Collection[str]) -> bool:

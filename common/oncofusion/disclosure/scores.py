@@ -16,10 +16,12 @@ from oncofusion.disclosure.groups import merged_runs
 from oncofusion.record import Array
 from oncofusion.stats import score_grid
 
-# Of the scores' spread. It adds 0.25% to their variance, and keeps someone who can compute a
-# patient's score from seeing whether that very bin is filled.
-_BLUR = 0.05
+# Of the scores' spread. The least adds 0.25% to their variance, and keeps someone who can compute a
+# patient's score from seeing whether that very bin is filled. Lone scores in a tail get the most.
+_LEAST_BLUR = 0.05
+_MOST_BLUR = 2 / 3
 _BLUR_AMONG_STAND_INS = 0.5
+_STEEPEST_TAIL = 1.5  # the fall in log density over one spread that a blur is corrected for
 
 
 class Company(Enum):
@@ -36,9 +38,13 @@ def class_counts(
     patient: Array,
     company: Sequence[Company],
     minimum: int,
-    rng: np.random.Generator,
+    draws: Array,
 ) -> Array:
-    """[2, bins]: controls and cancers. `company` has an entry for each."""
+    """[2, bins]: controls and cancers. `company` has an entry for each.
+
+    `draws` are secret and standard normal. A sample keeps its draw in every model and fold, so that
+    no mean over those takes the blur away.
+    """
     counts = []
     for label in (0, 1):
         own = scores[cancer == label]
@@ -50,11 +56,29 @@ def class_counts(
             # Under cross-validation, a fold can have a little less than a group.
             shown = stand_ins(own, patients, min(minimum, size))
         else:
-            blur = _BLUR_AMONG_STAND_INS if company[label] is Company.ONE_SITE else _BLUR
-            blur *= (own if size >= minimum else scores).std()
-            shown = own + rng.normal(0, blur, len(own)) * ~_in_large_tie(own, patients, minimum)
+            spread = (own if size >= minimum else scores).std()
+            if company[label] is Company.ONE_SITE:
+                shifts = _BLUR_AMONG_STAND_INS * spread * draws[cancer == label]
+            else:
+                shifts = _blur(own, spread, minimum, draws[cancer == label])
+            shown = own + shifts * ~_in_large_tie(own, patients, minimum)
         counts.append(score_grid.counts_of(shown))
     return np.array(counts)
+
+
+def _blur(scores: Array, spread: float, minimum: int, draws: Array) -> Array:
+    """How far each score moves: far enough to lie among a group of its neighbours."""
+    if not spread:
+        return np.zeros(len(scores))
+    ordered = np.sort(scores)
+    rank = np.searchsorted(ordered, scores)
+    first = (rank - minimum // 2).clip(0, max(0, len(scores) - minimum))
+    last = (first + minimum - 1).clip(max=len(scores) - 1)
+    span = ordered[last] - ordered[first] if len(scores) >= minimum else np.inf
+    width = np.clip(span / 2 / spread, _LEAST_BLUR, _MOST_BLUR)
+    # Blurring lengthens a tail, and so would raise the thresholds. A drift inward makes up for it.
+    outward = ((scores - scores.mean()) / spread).clip(-_STEEPEST_TAIL, _STEEPEST_TAIL)
+    return spread * (width * draws - width**2 / 2 * outward)
 
 
 def stand_ins(scores: Array, patient: Array, minimum: int) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from oncofusion.models.protocol import (
     State,
     TrainingRows,
     Update,
+    merged_members,
 )
 from oncofusion.models.rounds import Totals, broadcasts_of, combined, most_rounds, update_sizes
 from oncofusion.preprocessing.recipe import Inputs, Recipe
@@ -142,6 +144,7 @@ class Restricted:
         self.weights = model.weights
         self.ranking = model.ranking
         self.accepts = model.accepts
+        self.merged = partial(merged_members, model)
 
     def needs(self, weights: Nested) -> list[str]:
         return self._model.needs(weights) or self._markers

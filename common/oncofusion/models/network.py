@@ -59,6 +59,10 @@ class Network(ABC):
     @abstractmethod
     def forward(self, layers: Layers, batch: Batch) -> Outputs: ...
 
+    def merged(self, weights: Array) -> Array | None:
+        """See `Merging`."""
+        return None
+
     def table(self, inputs: Inputs, device: str = "cpu") -> EncodedRows:
         return EncodedRows(self.recipe, inputs, self.encode(inputs), device)
 
@@ -131,6 +135,9 @@ class NetworkModel:
 
     def needs(self, weights: Array) -> list[str]:
         return []
+
+    def merged(self, weights: Array) -> Array | None:
+        return self.network.merged(weights)
 
     def accepts(self, weights: Array) -> bool:
         return getattr(weights, "shape", None) == (self.network.size,)

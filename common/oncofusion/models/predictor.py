@@ -37,6 +37,7 @@ class Predictions:
 class Predictor(Record):
     weights: NestedField
     calibration: Calibration
+    members_are_merged: bool = False  # into their mean, so they cannot disagree
 
     @property
     def digest(self) -> bytes:

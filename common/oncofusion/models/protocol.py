@@ -3,11 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from scipy.special import softmax
 
+from oncofusion.disclosure.members import origins_of_groups
+from oncofusion.disclosure.sums import without_lone_values
 from oncofusion.preprocessing.balancing import balancing_mask
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, Nested
@@ -48,18 +51,30 @@ class TrainingRows:
         _, patient, samples = np.unique(self.patient, return_inverse=True, return_counts=True)
         return 1 / samples[patient]
 
-    def secret_stream(self) -> np.random.Generator:
+    def secret_stream(self, *purpose: str | int) -> np.random.Generator:
         """It repeats from run to run, yet only someone who has these rows knows its seed."""
+        return stream(self._secret, *purpose)
+
+    @cached_property
+    def _secret(self) -> str:
         digest = hashlib.sha256(self.inner_fold.tobytes() + self.cancer.tobytes())
         for scores in self.inputs.scores:
             digest.update(np.nan_to_num(scores).tobytes())
-        return stream(digest.hexdigest())
+        return digest.hexdigest()
 
-    def balanced(self, recipe: Recipe) -> "TrainingRows":
-        """For models that draw no batches: one sample per patient, under the balancing masks."""
-        rng = np.random.default_rng(0)
-        sampler = self.sampler()
-        return self[sampler.rows_of(np.arange(len(sampler.first_rows)), rng)].masked(recipe, rng)
+    def without_lone_values(
+        self, summed: Array, minimum: int, secret: np.random.Generator
+    ) -> "TrainingRows":
+        """Made fit for gradients over the `summed` rows, which split by origin and by class."""
+        shares = self.sample_weights()
+        origin = origins_of_groups(self.origin, self.inner_fold, shares, minimum)
+        scores = [part.copy() for part in self.inputs.scores]
+        for part in scores:
+            for rows, classes in ((summed & (origin >= 0), origin), (summed, self.cancer)):
+                part[rows] = without_lone_values(
+                    part[rows], classes[rows], minimum, secret, shares[rows]
+                )
+        return replace(self, inputs=replace(self.inputs, scores=scores), origin=origin)
 
     def masked(self, recipe: Recipe, rng: np.random.Generator) -> "TrainingRows":
         """Under the balancing masks, and with no quality measures."""
@@ -69,6 +84,12 @@ class TrainingRows:
             for modality, part in zip(recipe.modalities.values(), inputs.scores, strict=True)
         ]
         return replace(self, inputs=Inputs(scores, np.ones_like(inputs.quality), inputs.possible))
+
+    def balanced(self, recipe: Recipe) -> "TrainingRows":
+        """For models that draw no batches: one sample per patient, under the balancing masks."""
+        rng = np.random.default_rng(0)
+        sampler = self.sampler()
+        return self[sampler.rows_of(np.arange(len(sampler.first_rows)), rng)].masked(recipe, rng)
 
 
 class PatientSampler:
@@ -120,6 +141,18 @@ class Learner(Protocol):
         self, broadcast: Nested, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
         """One round of local work."""
+
+
+@runtime_checkable
+class Merging(Protocol):
+    """A model whose members are linear. Their differences describe the patients each left out."""
+
+    def merged(self, weights: Nested) -> Nested | None:
+        """Weights of the same form in which every member is the mean, if there are such."""
+
+
+def merged_members(model: "Model", weights: Nested) -> Nested | None:
+    return model.merged(weights) if isinstance(model, Merging) else None
 
 
 class Model(Protocol):

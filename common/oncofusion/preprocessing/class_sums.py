@@ -18,7 +18,9 @@ class ModalitySums:
     present: Array  # [2]
     precision: Array  # [2]: the sum of the quality factors
     observed: Array  # [2, markers]
-    count: Array  # [members, 2, markers], over the patients that each member trains on
+    # [members, 2, markers], over the patients that each member trains on. If no markers are to be
+    # selected, [1, 2, markers] over them all.
+    count: Array
     total: Array  # of standard scores
     squares: Array
 
@@ -36,4 +38,5 @@ class ClassSums:
 
 
 def _shapes(plan: Plan, markers: int) -> list[tuple[int, ...]]:
-    return [(2,), (2,), (2,), (2, markers), *[(plan.training.members, 2, markers)] * 3]
+    members = plan.training.members if markers > plan.features.max_selected else 1
+    return [(2,), (2,), (2,), (2, markers), *[(members, 2, markers)] * 3]

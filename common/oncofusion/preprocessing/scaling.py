@@ -61,6 +61,15 @@ class Scaling(Record):
             bin_means=self.bin_means[markers],
         )
 
+    def restandardised(self, mean: Array, deviation: Array) -> Self:
+        """So that standard scores which had this mean and deviation get 0 and 1."""
+        old = self.step(Standardising)
+        new = Standardising(centre=old.centre + old.scale * mean, scale=old.scale * deviation)
+        return self.changed(
+            steps=[new if step is old else step for step in self.steps],
+            knots=(self.knots - mean[:, None]) / deviation[:, None],
+        )
+
     def standardise(self, measurements: Measurements, modality: str) -> Array:
         """[samples, markers], NaN where missing."""
         if (assay := measurements.assays.get(modality)) is None:

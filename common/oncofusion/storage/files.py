@@ -20,6 +20,9 @@ class WriteError(OSError):
     """A file could not be written. The same write may succeed later."""
 
 
+_FORMULA_STARTS = tuple("=+-@\t\r")
+
+
 def is_write_failure(error: BaseException) -> bool:
     return isinstance(error, WriteError) or (
         isinstance(error, OSError) and error.errno in _ONLY_WRITES_FAIL_WITH
@@ -80,7 +83,12 @@ def table_bytes(header: Sequence[str], rows: Iterable[Sequence[object]]) -> byte
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def as_given(cell: str) -> str:
+    """The text that `table_bytes` wrote this cell for."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Each fold's recipe, from its training sites alone."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from oncofusion.disclosure.members import GROUPS_OF_AN_ORIGIN
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
@@ -78,7 +80,10 @@ def _sums_by_class(
 def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Evidence:
     training = [sites[site] for site in fold.training_sites]
     parts = [part for part in range(cv_fold_count(plan)) if part != fold.held_cv_fold]
-    origins = {origin_key(name): name for site in reversed(training) for name in site.origins}
+    spelling = {origin_key(name): name for site in reversed(training) for name in site.origins}
+    groups = Counter[str]()
+    for site in training:
+        groups.update({origin_key(name): count for name, count in site.origins.items()})
     return Evidence(
         summaries={
             modality: [site.assays[modality] for site in training if modality in site.assays]
@@ -86,7 +91,7 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
         },
         parts=parts,
         patients=sum(site.cv_fold_sizes[part] for site in training for part in parts),
-        origins=[origins[key] for key in sorted(origins)],
+        origins=[spelling[key] for key in sorted(groups) if groups[key] >= GROUPS_OF_AN_ORIGIN],
     )
 
 

@@ -36,7 +36,11 @@ def calibration_requests(lineup: Lineup, runs: dict[str, Run]) -> dict[str, Cali
 
 def calibrated(runs: dict[str, Run], scores: dict[str, ClassScores]) -> dict[str, Predictor]:
     return {
-        name: Predictor(weights=run.weights, calibration=calibrate_on_grid(*scores[name]))
+        name: Predictor(
+            weights=run.weights if run.merged is None else run.merged,
+            calibration=calibrate_on_grid(*scores[name]),
+            members_are_merged=run.merged is not None,
+        )
         for name, run in runs.items()
     }
 

@@ -269,6 +269,6 @@ def _quartiles(assay: AssaySummary) -> Array:
     """[markers, 2], and NaN where the values are too few, or all at a limit."""
     count = len(assay.markers)
     points = Points.pool([(np.arange(count), part) for part in assay.sketches], count)
-    found = points.quantiles(np.tile([0.25, 0.75], (count, 1)))
+    found = points.middle_half()
     telling = (points.total > 0) & (found[:, 1] > assay.lower + 1e-5 * np.abs(found[:, 1]))
     return np.where(telling[:, None], found, np.nan)

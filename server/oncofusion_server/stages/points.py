@@ -7,6 +7,8 @@ import numpy as np
 from oncofusion.protocol.exchanges.describe import Sketch
 from oncofusion.record import Array
 
+_ROUNDING = 1e-9  # of a sum of shares
+
 
 @dataclass(frozen=True)
 class Points:
@@ -14,6 +16,7 @@ class Points:
 
     values: Array
     weights: Array
+    resolution: float = 0  # the share of a site's values that half of a group may hold
 
     @classmethod
     def pool(cls, sketches: list[tuple[Array, Sketch]], markers: int) -> "Points":
@@ -28,10 +31,12 @@ class Points:
             weights[rows, span] = part.sizes
         order = np.argsort(np.where(weights > 0, values, np.inf), axis=1, kind="stable")
         values, weights = (np.take_along_axis(part, order, axis=1) for part in (values, weights))
-        return cls(np.where(weights > 0, values, cls(values, weights).highest[:, None]), weights)
+        fewest_groups = min(part.means.shape[1] - 1 for _, part in sketches)
+        filled = np.where(weights > 0, values, cls(values, weights).highest[:, None])
+        return cls(filled, weights, 0.5 / max(2, fewest_groups))
 
     def __getitem__(self, rows: Array) -> "Points":
-        return Points(self.values[rows], self.weights[rows])
+        return Points(self.values[rows], self.weights[rows], self.resolution)
 
     @property
     def total(self) -> Array:
@@ -48,6 +53,11 @@ class Points:
 
     def mean(self, values: Array) -> Array:
         return (self.weights * values).sum(axis=1, dtype=np.float64) / self.total.clip(1)
+
+    def middle_half(self) -> Array:
+        """[markers, 2]: ends that hold it for sure, even if a few large groups stand for it."""
+        shares = [0.25 - self.resolution, 0.75 + self.resolution - _ROUNDING]
+        return self.quantiles(np.tile(shares, (len(self.values), 1)))
 
     def quantiles(self, shares: Array) -> Array:
         """[markers, shares] from [markers, shares]."""

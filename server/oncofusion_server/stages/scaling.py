@@ -1,6 +1,6 @@
 """Agree one modality's limits, transforms, scales and bins from the training sites' sketches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def agree_scaling(
                 *(step.subset(kept) for step in steps),
                 Standardising(centre=centre[kept], scale=scale[kept]),
             ],
-            quartiles=raw[kept].quantiles(np.tile([0.25, 0.75], (len(kept), 1))),
+            quartiles=raw[kept].middle_half(),
             knots=knots,
             bin_means=bin_means,
         )
@@ -106,7 +106,7 @@ def _pool(
             measured += sketch.sizes.sum(axis=1).max(initial=0)
     lower, upper = apply_stated_limits(markers, lower, upper, features.limits.get(modality, {}))
     points = Points.pool(sketches, len(markers))
-    limited = Points(points.values.clip(lower[:, None], upper[:, None]), points.weights)
+    limited = replace(points, values=points.values.clip(lower[:, None], upper[:, None]))
     return _Pooled(markers, limited, lower, upper, flagged, measured)
 
 

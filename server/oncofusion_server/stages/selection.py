@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from oncofusion.modalities import COVARIATES
 from oncofusion.models import declaration_of
 from oncofusion.preprocessing.class_sums import ModalitySums
 from oncofusion.preprocessing.recipe import ModalityRecipe, QualityRule
@@ -16,6 +17,7 @@ _NOTABLE_IMBALANCE = 0.9  # the ratio of the two classes' shares that are measur
 _STRONG_IMBALANCE = 0.7  # likewise
 _NOTABLE_PRECISION_GAP = 0.15  # between the classes' mean quality factors
 _P_SIGNAL = 0.01
+_LEAST_DEVIATION = 0.2  # of the sketched one. With less, the sums lack the marker's few carriers
 
 
 def balance_and_select(
@@ -46,6 +48,7 @@ def balance_and_select(
         findings.add(FindingKind.UNEVEN_QUALITY, name, [rule.measure for rule in quality])
         quality = []
 
+    scaling = scaling if name == COVARIATES else _refined(scaling, sums)
     chosen = np.tile(comparable, (plan.training.members, 1))
     if len(scaling.markers) > plan.features.max_selected:
         merit = _moderated_difference(sums)
@@ -67,6 +70,19 @@ def balance_and_select(
         keep_modality=keep_modality,
         keep_marker=keep_marker[:, kept],
     )
+
+
+def _refined(scaling: Scaling, sums: ModalitySums) -> Scaling:
+    """A sketch holds only a sample of the patients. The sums give a better centre and scale."""
+    if not sums.count.size:
+        return scaling
+    count, total, squares = (
+        part.sum(axis=(0, 1)) for part in (sums.count, sums.total, sums.squares)
+    )
+    mean = total / count.clip(1)
+    deviation = np.sqrt((squares / count.clip(1) - mean**2).clip(0))
+    is_shown = deviation > _LEAST_DEVIATION
+    return scaling.restandardised(mean * is_shown, np.where(is_shown, deviation, 1))
 
 
 def _keep_chances(shares: Array) -> Array:

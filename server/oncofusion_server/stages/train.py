@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncofusion.models.build import build_model
+from oncofusion.models.protocol import Model, State, merged_members
 from oncofusion.models.rounds import Totals, most_rounds, train_in_rounds
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.train import TRAIN, Train
@@ -18,6 +19,7 @@ from oncofusion_server.consortium import Consortium, Sum
 class Run:
     weights: Nested
     losses: list[float]  # out of fold, before each round, if the model has them
+    merged: Nested | None  # the weights with each member as their mean, if the members are linear
 
 
 class Checkpoint(Record):
@@ -56,10 +58,12 @@ def train(
     for states in rounds:
         checkpoint = Checkpoint(rounds_done=checkpoint.rounds_done + 1, states=states)
         consortium.checkpoints.put("checkpoint", checkpoint)
-    return {
-        name: Run(models[name].weights(state), state.get("losses", np.zeros(0)).tolist())
-        for name, state in checkpoint.states.items()
-    }
+    return {name: _run(models[name], state) for name, state in checkpoint.states.items()}
+
+
+def _run(model: Model, state: State) -> Run:
+    weights = model.weights(state)
+    return Run(weights, state.get("losses", np.zeros(0)).tolist(), merged_members(model, weights))
 
 
 def training_sums(lineup: Lineup, sizes: Mapping[str, int]) -> dict[str, Sum]:

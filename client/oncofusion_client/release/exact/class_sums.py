@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from oncofusion.disclosure.members import cells, where_a_group_has_values
-from oncofusion.preprocessing.class_sums import ClassSums
+from oncofusion.disclosure.members import summed_by_class
+from oncofusion.disclosure.sums import moments_by_class
+from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.preprocessing.recipe import precision
 from oncofusion.protocol.exchanges.class_sums import DraftRecipe
-from oncofusion.record import Array
+from oncofusion.record import Array, digest_of
 from oncofusion.study.folds import Fold
 from oncofusion.study.plan import Plan
 from oncofusion_client.local.patients import PatientGroups
@@ -19,30 +20,51 @@ def class_sums(
     """Divided by the fold's patients, so that the total over sites stays small."""
     sums = ClassSums(plan, draft.scalings)
     counted = patients.first_sample & patients.reported
+    # Sums that could differ by a few patients must not share their secret weights.
+    dealing = digest_of(np.array([patients.cv_fold, patients.inner_fold])).hex()
+    setting = [repr(fold), repr(plan.features), patients.minimum, dealing]
+    secret = patients.secret.stream("class sums", *map(str, setting))
     for name, scaling in draft.scalings.items():
         scores = scaling.standardise(measurements, name)
-        observed = ~np.isnan(scores)
         modality = sums.modalities[name]
-        present = observed.any(axis=1)
         factors = precision(draft.quality.get(name, []), measurements.assays.get(name), len(scores))
-        for label in (0, 1):
-            # Over the whole class, since its cross-validation parts may be too small to count.
-            own = counted & (patients.cancer == label)
-            modality.patients[label] = patients.count(patients.cancer == label)
-            # A withheld class is counted, but with the gaps of the other, which hides its own.
-            described = own if own.any() else counted
-            scale = modality.patients[label] / np.count_nonzero(described)
-            having = described & present
-            own_factors = where_a_group_has_values(factors[having], patients.minimum)
-            modality.present[label] = scale * np.count_nonzero(having)
-            modality.precision[label] = scale * np.nan_to_num(own_factors, nan=1).sum()
-            modality.observed[label] = scale * observed[described].sum(axis=0)
-            summed = own & present & patients.training(fold)
-            for rows in cells(summed, patients.cv_fold, patients.inner_fold, patients.minimum):
-                members = np.setdiff1d(range(len(modality.count)), patients.inner_fold[rows])
-                shown = where_a_group_has_values(scores[rows], patients.minimum)
-                values = np.nan_to_num(shown).astype(np.float64)
-                modality.count[members, label] += np.count_nonzero(~np.isnan(shown), axis=0)
-                modality.total[members, label] += values.sum(axis=0)
-                modality.squares[members, label] += np.square(values).sum(axis=0)
+        _count_gaps(modality, ~np.isnan(scores), factors, patients, secret)
+        summed = np.flatnonzero(counted & patients.training(fold))
+        cancer = patients.cancer[summed]
+        if len(modality.count) > 1:
+            by_member = summed_by_class(patients.inner_fold[summed], cancer, plan)
+        else:
+            by_member = np.ones((1, len(summed)), bool)
+        for member, own in enumerate(by_member):
+            count, total, squares = moments_by_class(
+                scores[summed[own]], cancer[own], 2, patients.minimum, secret
+            )
+            modality.count[member] = count
+            modality.total[member] = total
+            modality.squares[member] = squares
     return sums.vector / draft.patients
+
+
+def _count_gaps(
+    sums: ModalitySums,
+    observed: Array,
+    factors: Array,
+    patients: PatientGroups,
+    secret: np.random.Generator,
+) -> None:
+    """Over each whole class, since its cross-validation parts may be too small to count."""
+    counted = patients.first_sample & patients.reported
+    present = counted & observed.any(axis=1)
+    count, total, _ = moments_by_class(
+        factors[present, None], patients.cancer[present], 2, patients.minimum, secret
+    )[..., 0]
+    mean_factors = np.divide(total, count, out=np.ones(2), where=count > 0)
+    for label in (0, 1):
+        sums.patients[label] = patients.count(patients.cancer == label)
+        # A withheld class is counted, but with the gaps of the other, which hides its own.
+        shown = label if (counted & (patients.cancer == label)).any() else 1 - label
+        described = counted & (patients.cancer == shown)
+        scale = sums.patients[label] / np.count_nonzero(described)
+        sums.present[label] = scale * np.count_nonzero(described & present)
+        sums.precision[label] = sums.present[label] * mean_factors[shown]
+        sums.observed[label] = scale * observed[described].sum(axis=0)

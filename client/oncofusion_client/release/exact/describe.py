@@ -3,13 +3,14 @@
 import numpy as np
 
 from oncofusion.disclosure.groups import in_whole_groups, minimum_across_classes, withheld
-from oncofusion.disclosure.partition import levels_with_a_group, named_levels
-from oncofusion.disclosure.sketches import sketch, sketched_patients
+from oncofusion.disclosure.members import GROUPS_OF_AN_ORIGIN
+from oncofusion.disclosure.partition import groups_by_level, named_levels
+from oncofusion.disclosure.sketches import Detail, blurred_counts, sketch, sketched_patients
 from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay
 from oncofusion.preprocessing.scaling import apply_stated_limits
 from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.protocol.exchanges.describe import AssaySummary, CohortCounts, Description, Sketch
-from oncofusion.record import Array
+from oncofusion.record import Array, digest_of
 from oncofusion.study.folds import cv_fold_count
 from oncofusion.study.plan import Limits, Plan
 from oncofusion_client.local.inclusion import Admitted
@@ -17,9 +18,6 @@ from oncofusion_client.local.leaks import restating_markers, unflagged_limits
 from oncofusion_client.local.patients import PatientGroups
 from oncofusion_client.release.exact.confounding import confounders
 
-_MAX_GROUPS = 32
-_WIDE_TABLE = 5000
-_MAX_GROUPS_IF_WIDE = 4
 _MARKERS_AT_ONCE = 4096
 
 
@@ -38,6 +36,7 @@ def describe(
         sketched_patients(patients.first_sample & (patients.cv_fold == part), counted, minimum)
         for part in range(len(parts))
     ]
+    markers = sum(len(assay.markers) for assay in cohort.measurements.assays.values())
     assays = {}
     for name, assay in cohort.measurements.assays.items():
         inferred = unflagged_limits(name, assay, counted, cohort.cancer, minimum)
@@ -49,11 +48,17 @@ def describe(
             "constant_at_site": admitted.constant[name],
             "restated_label": restating_markers(assay, counted, cohort.cancer, minimum),
         }
-        summary = _summarise(assay, sketched, inferred, plan.features.limits.get(name, {}), minimum)
+        stated = plan.features.limits.get(name, {})
+        # Under other limits or parts, the same draws could be subtracted to show a few patients.
+        secret = patients.secret.stream(
+            "sketch", name, repr(stated), minimum, digest_of(np.array(sketched)).hex()
+        )
+        summary = _summarise(assay, sketched, inferred, stated, markers, minimum, secret)
         assays[name] = summary.changed(remarks=remarks)
+    types = patients.cancer_type[patients.first]
     return Description(
         cohort_counts=_cohort_counts(patients, admitted.excluded),
-        origins=levels_with_a_group(patients.cancer_type[patients.first], patients.minimum),
+        origins=groups_by_level(types, patients.minimum, GROUPS_OF_AN_ORIGIN),
         confounders=confounders(cohort, patients),
         cv_fold_sizes=[int(part.sum()) for part in parts],
         assays=assays,
@@ -84,31 +89,38 @@ def _summarise(
     parts: list[Array],
     inferred: tuple[Array, Array],
     stated: dict[str, Limits],
+    markers: int,
     minimum: int,
+    secret: np.random.Generator,
 ) -> AssaySummary:
+    """`markers` counts those of all the site's modalities."""
     lower = assay.values.max(axis=0, where=assay.censoring == BELOW, initial=-NO_LIMIT)
     upper = assay.values.min(axis=0, where=assay.censoring == ABOVE, initial=NO_LIMIT)
     lower = np.maximum(lower, inferred[0])
     upper = np.minimum(upper, inferred[1])
     floor, ceiling = apply_stated_limits(assay.markers, lower, upper, stated)
-    groups = _MAX_GROUPS if len(assay.markers) <= _WIDE_TABLE else _MAX_GROUPS_IF_WIDE
+    by_name = np.array(sorted(range(len(assay.markers)), key=assay.markers.__getitem__), np.intp)
     flagged = np.zeros(len(assay.markers), np.int64)
     sketches = []
+    quality: dict[str, list[Sketch]] = {measure: [] for measure in sorted(assay.quality)}
     for part in parts:
-        pieces = []
-        for start in range(0, len(assay.markers), _MARKERS_AT_ONCE):
-            span = slice(start, start + _MARKERS_AT_ONCE)
-            censoring = assay.censoring[part, span]
-            values = np.where(censoring == BELOW, floor[span], assay.values[part, span])
+        rows = np.flatnonzero(part & assay.present)
+        detail = Detail.allowed(len(rows), markers, minimum)
+        means, sizes = np.zeros((2, len(by_name), detail.groups + 1), np.float32)
+        # In the order of their names, so that the order of a file's columns changes no draw.
+        for start in range(0, len(by_name), _MARKERS_AT_ONCE):
+            span = by_name[start : start + _MARKERS_AT_ONCE]
+            censoring = assay.censoring[:, span][rows]
+            values = np.where(censoring == BELOW, floor[span], assay.values[:, span][rows])
             values = np.where(censoring == ABOVE, ceiling[span], values)
-            pieces.append(sketch(values.clip(floor[span], ceiling[span]), groups, minimum))
-            flagged[span] += np.count_nonzero(censoring, axis=0)
-        sketches.append(
-            Sketch(
-                means=np.concatenate([piece.means for piece in pieces]),
-                sizes=np.concatenate([piece.sizes for piece in pieces]),
-            )
-        )
+            piece = sketch(values.clip(floor[span], ceiling[span]), detail, minimum, secret)
+            means[span] = piece.means
+            sizes[span] = piece.sizes
+            censored = np.count_nonzero(censoring, axis=0)
+            flagged[span] += blurred_counts(censored, len(rows), detail, secret)
+        sketches.append(Sketch(means=means, sizes=sizes))
+        for measure, own in quality.items():
+            own.append(sketch(assay.quality[measure][rows, None], detail, minimum, secret))
     return AssaySummary(
         markers=assay.markers,
         build=assay.build,
@@ -118,8 +130,5 @@ def _summarise(
         upper=upper,
         flagged=in_whole_groups(flagged, minimum),
         sketches=sketches,
-        quality={
-            measure: [sketch(values[part, None], _MAX_GROUPS, minimum) for part in parts]
-            for measure, values in sorted(assay.quality.items())
-        },
+        quality=quality,
     )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from oncofusion.protocol.exchanges.train import Train
 from oncofusion.protocol.refusal import Reason
 from oncofusion.record import Array, to_bytes
 from oncofusion.security.secure_sum import ONE_COUNT
-from oncofusion.seeds import stream
 from oncofusion.study.folds import FINAL
 from oncofusion.study.provenance import TrainedOn
 from oncofusion.study.spec import StudySpec
@@ -45,7 +45,8 @@ log = logging.getLogger("oncofusion.site")
 
 class ExactRegime(Regime):
     def __init__(self, spec: StudySpec, site: Site, keyring: Keyring, cores: Executor) -> None:
-        self._admitted = admit(site.cohort(), spec.plan, site.name)
+        admitted = admit(site.cohort(), spec.plan, site.name)
+        self._admitted = replace(admitted, cohort=site.cover(spec, admitted.cohort))
         if self._admitted.merged:
             log.warning("At %s, %s", site.name, repeats_note(self._admitted.merged))
         cohort = self._admitted.cohort
@@ -139,7 +140,7 @@ class ExactRegime(Regime):
             self._patients,
             self._spec.plan.evaluation.subgroups,
             scenarios(self.study, model, self._patients),
-            self._secret_stream("bootstrap", predictions.logit),
+            self._patients.secret.stream("bootstrap", model),
         )
 
     def _marks(self) -> list[str]:
@@ -193,12 +194,7 @@ class ExactRegime(Regime):
             Company.NONE if len(sites) == 1 else by_holder.get(holder, Company.ONE_SITE)
             for holder in holders
         ]
-        rng = self._secret_stream("blur", scores)
+        draws = patients.secret.stream("blur").standard_normal(len(rows))[rows]
         return class_counts(
-            scores, patients.cancer[rows], patients.index[rows], company, patients.minimum, rng
+            scores, patients.cancer[rows], patients.index[rows], company, patients.minimum, draws
         )
-
-    def _secret_stream(self, purpose: str, scores: Array) -> np.random.Generator:
-        """It repeats from run to run, yet only this site knows its seed."""
-        cohort = self.study.cohort
-        return stream(purpose, *cohort.sample_ids, *cohort.cancer.tolist(), scores.tobytes().hex())

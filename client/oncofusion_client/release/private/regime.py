@@ -34,7 +34,7 @@ _ROUNDING = 1e-9  # of an epsilon
 
 class PrivateRegime(Regime):
     def __init__(self, spec: StudySpec, site: Site, keyring: Keyring, cores: Executor) -> None:
-        cohort = admit_privately(site.cohort(), spec.plan, site.name)
+        cohort = site.cover(spec, admit_privately(site.cohort(), spec.plan, site.name))
         self._patients = PatientSplit(cohort, spec, site.name)
         self._privacy = spec.plan.required_privacy
         self._budget = site_budget(spec, site.name)

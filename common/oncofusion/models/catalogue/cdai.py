@@ -78,7 +78,7 @@ class Cdai(SumFitted[Fitted]):
 
     def _eliminate(self, scaling: Given, weights: Array, classes: steps.Moments) -> Asking[Array]:
         """Rank the heaviest markers by refitting a ridge discriminant with one fewer each time."""
-        picked = steps.best(np.abs(weights).sum(axis=0), _MAX_RANKED)
+        picked = steps.best(np.abs(weights).sum(axis=0), steps.widest_gram(self, _MAX_RANKED))
         gram = (
             yield from steps.gram(
                 self, FeatureSpec(_PICKED, {**scaling, "picked": picked}), len(picked)

@@ -1,8 +1,10 @@
 """Ridge logistic regression on standard scores, with a multinomial head for origin."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from oncofusion.disclosure.members import as_their_mean
 from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense
 from oncofusion.models.network import LinearNetwork
@@ -28,6 +30,12 @@ class Logistic(LinearNetwork):
     def layer_shapes(self) -> dict[str, Dense]:
         markers = sum(len(part.scaling.markers) for part in self.recipe.modalities.values())
         return {"linear": Dense(markers, 1 + len(self.recipe.origins), gain=0)}
+
+    def merged(self, weights: Array) -> Array | None:
+        slopes, intercepts = np.split(weights, [-self.members * self.shapes["linear"].outputs])
+        chosen = self.recipe.chosen()[:, None]
+        slopes = as_their_mean(slopes.reshape(self.members, -1, chosen.shape[2]), chosen)
+        return np.append(slopes, as_their_mean(intercepts.reshape(self.members, -1)))
 
     def encode(self, inputs: Inputs) -> list[Array]:
         return [scores[:, None, :] for scores in inputs.scores]

@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.special import ndtri
 
+from oncofusion.disclosure.members import as_their_mean
 from oncofusion.modalities import COVARIATES
 from oncofusion.models.protocol import Scores
 from oncofusion.models.sums import steps
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, Given, SumFitted
 from oncofusion.models.sums.selectors import backward_aic, lasso, least_redundant
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.record import Array, Floats, Integers, Record
+from oncofusion.record import Array, Floats, Integers, Nested, Record
 from oncofusion.stats.roc import rank_sum_z
 from oncofusion.study.plan import Plan
 
@@ -66,7 +67,8 @@ class RadmC(SumFitted[Fitted]):
             )
             np.put_along_axis(lines[:, at], chosen, line[:, 0, :-1] * weights, axis=1)
             lines[:, at, -1] = line[:, 0, -1]
-        factors = self._clinical[steps.best(evidence[:, self._clinical].mean(axis=0), _MAX_FACTORS)]
+        room = max(1, steps.widest_gram(self, _MAX_FACTORS + len(self._omics)) - len(self._omics))
+        factors = self._clinical[steps.best(evidence[:, self._clinical].mean(axis=0), room)]
         given = {"by_modality": lines, "factors": factors}
         kept = np.ones((1, len(self._omics) + len(factors)))
         design = FeatureSpec(_FUSED, given | {"kept": kept}, out_of_fold=True)
@@ -93,7 +95,9 @@ class RadmC(SumFitted[Fitted]):
         self, markers: Array, evidence: Array, classes: steps.Moments
     ) -> Asking[tuple[Array, Array]]:
         """Each member's markers and their LASSO coefficients, scaled to at most 1."""
-        candidates = markers[steps.best(evidence[:, markers], _MAX_CANDIDATES)]
+        candidates = markers[
+            steps.best(evidence[:, markers], steps.widest_gram(self, _MAX_CANDIDATES))
+        ]
         mean, spread = (np.take_along_axis(part, candidates, axis=1) for part in classes.overall())
         relevance = np.take_along_axis(classes.correlation_with_class(), candidates, axis=1)
         grams = yield from steps.gram(
@@ -140,6 +144,9 @@ class RadmC(SumFitted[Fitted]):
             None,
             inputs,
         )
+
+    def merged(self, weights: Nested) -> Nested:
+        return weights | {name: as_their_mean(weights[name]) for name in ("by_modality", "fusion")}
 
     def ranked(self, fitted: Fitted) -> Array:
         sizes = np.abs(fitted.by_modality[..., :-1]).sum(axis=(0, 1))

@@ -35,8 +35,9 @@ class RandomForest(TreeEnsemble):
         nodes = []
         minimum = self.plan.minimum_group_size
 
-        def shares(inside: Array) -> Array:
-            return np.bincount(classes[inside], minlength=self.outputs) / len(inside)
+        def shares(weights: Array, inside: Array) -> Array:
+            sums = np.bincount(classes[inside], weights[inside], self.outputs)
+            return sums / sums.sum()
 
         for member, rows in enumerate(site.of_member):
             known = classes[rows] >= 0
@@ -56,7 +57,7 @@ class RandomForest(TreeEnsemble):
                     rows,
                     member,
                     minimum,
-                    shares,
+                    partial(shares, site.secret_weights()),
                 )
         return nodes, {}
 

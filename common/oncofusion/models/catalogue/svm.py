@@ -10,6 +10,7 @@ from oncofusion.models.catalogue.linear_svm import LinearSvm
 from oncofusion.models.layers import Dense
 from oncofusion.models.neural.batches import Batch
 from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.record import Array
 from oncofusion.seeds import stream
 from oncofusion.study.plan import Plan
 
@@ -38,6 +39,9 @@ class Svm(LinearSvm):
                 2 * _FREQUENCIES + len(self.recipe.markers()), 1 + len(self.recipe.origins), gain=0
             )
         }
+
+    def merged(self, weights: Array) -> None:
+        """Each member has random features of its own."""
 
     def features(self, batch: Batch) -> Tensor:
         scores = super().features(batch)

@@ -86,7 +86,9 @@ class LocalSteps:
     def __init__(self, model: Averaged, rows: TrainingRows) -> None:
         self._model = model
         self._network = model.network
-        self._rows = rows
+        minimum = model.network.plan.minimum_group_size
+        everyone = np.ones(len(rows.cancer), bool)
+        rows = self._rows = rows.without_lone_values(everyone, minimum, rows.secret_stream())
         self._table = self._network.table(rows.inputs, rows.device)
         self._sampler = rows.sampler()
         self._patients = [

@@ -46,6 +46,10 @@ class EncodedRows:
         ]
         return self._batch(rows, masks, np.ones((*rows.shape, len(masks)), np.float32))
 
+    def as_they_are(self, rows: Array) -> Batch:
+        masks = [measured[rows] for measured in self._measured]
+        return self._batch(rows, masks, self._inputs.quality[rows])
+
     def _batch(self, rows: Array, masks: list[Array], quality: Array) -> Batch:
         index = self.tensor(rows.reshape(-1))
         codes = []

@@ -15,11 +15,12 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
-from oncofusion.disclosure.members import origins_of_groups, secret_weights
+from oncofusion.disclosure.sums import secret_weights
 from oncofusion.models import lbfgs
 from oncofusion.models.network import LinearNetwork, NetworkModel, Outputs
 from oncofusion.models.neural.batches import Batch
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
+from oncofusion.preprocessing.recipe import Inputs
 from oncofusion.record import Array, require_shapes
 
 _PENALTIES = 5  # tried at once, from the weakest to the strongest
@@ -132,31 +133,37 @@ class WholeGradients:
     def __init__(self, network: LinearNetwork, shape: tuple[int, ...], rows: TrainingRows) -> None:
         self._network = network
         self._shape = shape
-        self._table = network.table(rows.inputs, rows.device)
         members = network.members
-        rng = rows.secret_stream()
+        minimum = network.plan.minimum_group_size
+        secret = rows.secret_stream(type(network).__name__)
         held = rows.inner_fold == np.arange(members)[:, None]
+        by_member = [
+            rows.masked(network.recipe, secret).without_lone_values(~own, minimum, secret)
+            for own in held
+        ]
         mean = rows.sample_weights() / network.recipe.patients
-        noised = mean * secret_weights(rows.patient, members, rng) * members / max(1, members - 1)
-        # Origins need no out-of-fold scores, so no member leaves a patient out of them.
-        weights = np.array([noised * ~held, noised, mean * held], np.float32)
-        origin = origins_of_groups(
-            rows.origin, rows.sampler().first_rows, network.plan.minimum_group_size
+        patient = np.unique(rows.patient, return_inverse=True)[1]
+        noised = secret_weights((2, members, patient.max() + 1), secret)[..., patient] * mean
+        weights = np.array(
+            [*(noised * ~held * members / max(1, members - 1)), mean * held], np.float32
         )
+        self._device = rows.device
         self._chunks: list[_Chunk] = []
         for start in range(0, len(rows.cancer), _ROWS_AT_ONCE):
             span = slice(start, start + _ROWS_AT_ONCE)
-            index = np.tile(np.arange(len(rows.cancer))[span], (members, 1))
-            batch = self._table.for_training(index, rows.cancer[index], (0, 0), rng)
-            arrays = [rows.cancer[index].astype(np.float32), origin[index], *weights[..., span]]
-            self._chunks.append(_Chunk(batch, *map(self._table.tensor, arrays)))
+            table = network.table(Inputs.join([own.inputs[span] for own in by_member]), rows.device)
+            cancer = np.array([own.cancer[span] for own in by_member], np.float32)
+            origin = np.array([own.origin[span] for own in by_member])
+            batch = table.as_they_are(np.arange(cancer.size).reshape(cancer.shape))
+            arrays = [cancer, origin, *weights[..., span]]
+            self._chunks.append(_Chunk(batch, *map(table.tensor, arrays)))
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
         """Returns the gradient, then the losses of detection, of origin, and out of fold."""
         require_shapes((int(np.prod(self._shape)),), broadcast=broadcast)
-        table = self._table.tensor(broadcast.reshape(self._shape).copy())
+        table = torch.tensor(broadcast.reshape(self._shape), device=self._device)
         total = torch.stack([self._sums(table, chunk) for chunk in self._chunks]).sum(dim=0)
         return Update((total / _UNIT).numpy(force=True), {})
 

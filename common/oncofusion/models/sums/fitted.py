@@ -3,12 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from oncofusion.disclosure.members import secret_weights, summed_by_class
+from oncofusion.disclosure.members import summed_by_class
+from oncofusion.disclosure.sums import without_lone_values
 from oncofusion.models.combinations import Bundle
 from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
@@ -174,10 +175,7 @@ class SumLearner:
         self._model = model
         self._rows = rows.balanced(model.recipe)
         self._prelude = model.prelude.learner(rows) if model.prelude else None
-        self._secret_weights = secret_weights(
-            self._rows.patient, model.members, rows.secret_stream()
-        )
-        self._cached: tuple[bytes, Array] = (b"", NOTHING)
+        self._cached: tuple[bytes, QueriedRows] | None = None
 
     def update(
         self, broadcast: Nested, memory: Memory, round_index: int, rng: np.random.Generator
@@ -190,27 +188,34 @@ class SumLearner:
         raise ShapeError("not a query")
 
     def _answer(self, query: SentQuery) -> Array:
+        """A fit asks about one table many times, so the last is kept."""
+        table = query.model_dump(exclude={"statistic", "arguments"})
+        key = digest_of([type(self._model).__name__, table])
+        if self._cached is None or self._cached[0] != key:
+            self._cached = key, self._queried_rows(query, self._rows.secret_stream(key.hex()))
+        secret = self._rows.secret_stream(key.hex(), query.statistic)
+        asked = replace(self._cached[1], secret=secret)
+        answer = STATISTICS[query.statistic](asked, *query.arguments)
+        return answer.ravel() / self._model.recipe.patients
+
+    def _queried_rows(self, query: SentQuery, secret: np.random.Generator) -> QueriedRows:
         model = self._model
         rows = self._rows
+        minimum = model.plan.minimum_group_size
+        features = model.features(query.stage, query.given, rows.inputs)
+        if query.out_of_fold:
+            held_out = features[rows.inner_fold, np.arange(len(rows.cancer))]
+            features = np.broadcast_to(held_out, features.shape)
         classes = rows.origin if query.of_origins else rows.cancer
-        asked = QueriedRows(
-            features=self._features(query),
+        trains = summed_by_class(rows.inner_fold, classes, model.plan) | query.everyone
+        shown = features.astype(np.float64)
+        for own, summed in zip(shown, trains, strict=True):
+            own[summed] = without_lone_values(own[summed], classes[summed], minimum, secret)
+        return QueriedRows(
+            features=np.nan_to_num(shown),
             classes=classes,
             class_count=len(model.recipe.origins) if query.of_origins else 2,
-            trains=summed_by_class(rows.inner_fold, classes, model.plan) | query.everyone,
-            minimum=model.plan.minimum_group_size,
-            secret_weights=self._secret_weights,
+            trains=trains,
+            minimum=minimum,
+            secret=secret,
         )
-        return STATISTICS[query.statistic](asked, *query.arguments).ravel() / model.recipe.patients
-
-    def _features(self, query: SentQuery) -> Array:
-        """A fit asks about one table many times."""
-        rows = self._rows
-        key = digest_of([query.stage, query.given])
-        if self._cached[0] != key:
-            self._cached = key, self._model.features(query.stage, query.given, rows.inputs)
-        features = self._cached[1]
-        if not query.out_of_fold:
-            return features
-        held_out = features[rows.inner_fold, np.arange(len(rows.cancer))]
-        return np.broadcast_to(held_out, features.shape)

@@ -6,6 +6,12 @@ from itertools import combinations
 
 import numpy as np
 
+from oncofusion.disclosure.sums import (
+    as_if_weighted,
+    moments_by_class,
+    products_of_pairs,
+    secret_weights,
+)
 from oncofusion.disclosure.tables import (
     released_histograms,
     with_small_cells_pooled,
@@ -18,32 +24,49 @@ _MAX_LOSS = 30  # of one patient, so that a sum fits the secure sum's range
 
 @dataclass(frozen=True)
 class QueriedRows:
-    features: Array  # [members, patients, features]
+    features: Array  # [members, patients, features], with no lone values
     classes: Array
     class_count: int
     trains: Array  # [members, patients]
     minimum: int
-    secret_weights: Array | float = 1.0  # [members, patients]
+    secret: np.random.Generator  # it repeats only while a fit asks the same statistic of one table
 
     def by_class(self) -> Array:
         """[members, classes, patients]"""
         return (self.trains[:, None] & (self.classes == np.arange(self.class_count)[:, None])) * 1.0
 
+    def weights(self) -> Array:
+        """[members, patients]"""
+        return self.trains * secret_weights(self.trains.shape, self.secret)
+
 
 def moments(rows: QueriedRows) -> Array:
     """[3, members, classes, features]: counts, sums and sums of squares."""
-    return np.stack([rows.by_class() @ rows.features**power for power in (0, 1, 2)])
+    by_member = [
+        moments_by_class(
+            own[trains], rows.classes[trains], rows.class_count, rows.minimum, rows.secret
+        )
+        for own, trains in zip(rows.features, rows.trains, strict=True)
+    ]
+    return np.stack(by_member, axis=1)
 
 
 def covariances(rows: QueriedRows, prevalence: Array) -> Array:
     """[members, features]: the sum of each feature times the label's distance from its mean."""
-    residuals = (rows.classes - prevalence) * rows.trains * rows.secret_weights
-    return np.einsum("mp,mpf->mf", residuals, rows.features)
+    return np.einsum("mp,mpf->mf", (rows.classes - prevalence) * rows.weights(), rows.features)
 
 
 def products(rows: QueriedRows, directions: Array) -> Array:
-    """X'XV, for directions V of [members, features, directions]."""
-    return rows.features.mT @ (rows.features @ directions * rows.trains[..., None])
+    """X'XV, for a few directions V of [members, features, directions]."""
+    return rows.features.mT @ (rows.features @ directions * rows.weights()[..., None])
+
+
+def gram(rows: QueriedRows) -> Array:
+    """[members, features, features]: X'X."""
+    pairs = zip(rows.features, rows.trains, strict=True)
+    return np.stack(
+        [products_of_pairs(own[trains], rows.minimum, rows.secret) for own, trains in pairs]
+    )
 
 
 def gradients(rows: QueriedRows, lines: Array, class_weights: Array, hinge: Array) -> Array:
@@ -56,7 +79,7 @@ def gradients(rows: QueriedRows, lines: Array, class_weights: Array, hinge: Arra
     targets = 1.0 * (rows.classes == separated[:, None])
     loss = squared_hinge_loss if hinge.item() else logistic_loss
     losses, slopes = loss(lines @ design.mT, targets)
-    weights = (rows.trains * class_weights[:, rows.classes])[:, None]
+    weights = (rows.weights() * class_weights[:, rows.classes])[:, None]
     total = (losses.clip(max=_MAX_LOSS) * weights).sum(axis=2, keepdims=True)
     return np.concatenate([(slopes * weights) @ design, total], axis=2)
 
@@ -65,8 +88,10 @@ def histograms(rows: QueriedRows, edges: Array, thinning: Array) -> Array:
     """[members, classes, features, bins], with small bins merged."""
     cells = np.searchsorted(edges, rows.features)
     counts = np.stack([rows.by_class() @ (cells == cell) for cell in range(len(edges) + 1)], axis=3)
-    means = (rows.by_class() @ rows.features)[..., None] / counts.sum(axis=3, keepdims=True).clip(1)
-    return released_histograms(counts, np.append(edges, edges[-1]), means, thinning, rows.minimum)
+    sizes, totals, _ = moments(rows)
+    means = (totals / sizes.clip(1))[..., None]
+    shown = released_histograms(counts, np.append(edges, edges[-1]), means, thinning, rows.minimum)
+    return as_if_weighted(shown, rows.secret)
 
 
 def joint_counts(rows: QueriedRows, settings: Array) -> Array:
@@ -92,11 +117,11 @@ def joint_counts(rows: QueriedRows, settings: Array) -> Array:
         ) * levels**order + joint
         counts = np.bincount(place[rows.trains], minlength=expected.size).reshape(expected.shape)
         tables.append(with_small_cells_pooled(counts, expected, rows.minimum))
-    return np.stack(tables, axis=1)
+    return as_if_weighted(np.stack(tables, axis=1), rows.secret)
 
 
 Statistic = Callable[..., Array]
 STATISTICS: dict[str, Statistic] = {
     statistic.__name__: statistic
-    for statistic in (moments, products, gradients, histograms, joint_counts, covariances)
+    for statistic in (moments, products, gram, gradients, histograms, joint_counts, covariances)
 }

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oncofusion.disclosure.sums import most_features_in_pairs
 from oncofusion.models import lbfgs
 from oncofusion.models.sums import statistics
 from oncofusion.models.sums.fitted import Asking, FeatureSpec, Query, SumFitted
@@ -70,11 +71,16 @@ def areas(counts: Array) -> Array:
 
 
 def gram(model: SumFitted[Any], design: FeatureSpec, width: int) -> Asking[Array]:
-    """X'X, [members, features, features]."""
-    identity = np.tile(np.eye(width), (model.members, 1, 1))
-    return (
-        yield Query(design, statistics.products, identity.shape, [identity])
-    ) * model.recipe.patients
+    """X'X, [members, features, features], for at most `widest_gram` features."""
+    shape = (model.members, width, width)
+    products = (yield Query(design, statistics.gram, shape)) * model.recipe.patients
+    # What the sites left out of rare pairs can make it indefinite.
+    values, vectors = np.linalg.eigh(products)
+    return vectors * values.clip(0)[:, None] @ vectors.mT
+
+
+def widest_gram(model: SumFitted[Any], wanted: int) -> int:
+    return min(wanted, most_features_in_pairs(model.recipe.patients))
 
 
 class Fit(NamedTuple):

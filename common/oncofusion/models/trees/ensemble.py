@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from oncofusion.disclosure.leaves import can_be_split
+from oncofusion.disclosure.sums import secret_weights
 from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import NOTHING, Memory, Scores, State, TrainingRows, Update
 from oncofusion.models.trees.table import (
@@ -101,6 +102,11 @@ class Grower:
             np.flatnonzero(rows.inner_fold != member) for member in range(model.members)
         ]
         self.prepared: dict[int, Any] = {}  # a library's own form of each member's rows
+        self._secret = rows.secret_stream()
+
+    def secret_weights(self) -> Array:
+        """A weight for each row, for one tree. Exact sums of overlapping leaves would subtract."""
+        return secret_weights((len(self.bins),), self._secret)
 
     def table_of(self, member: int) -> Array:
         return self.bins[self.of_member[member]] * self._model.usable[member]
@@ -108,6 +114,7 @@ class Grower:
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
+        self._secret = self.rows.secret_stream(type(self._model).__name__, round_index)
         nodes, memory = self._model.grow(self, self._model.nodes(broadcast), memory, rng)
         trees = np.array(nodes, np.float32).ravel()
         # Counted here, whichever way a subclass has grown them.
@@ -141,8 +148,9 @@ class Boosted(TreeEnsemble):
         minimum = self.plan.minimum_group_size
         for member, rows in enumerate(site.of_member):
             chances = expit(margins[member])
-            gradients = chances - site.rows.cancer
-            hessians = chances * (1 - chances)
+            weights = site.secret_weights()
+            gradients = weights * (chances - site.rows.cancer)
+            hessians = weights * chances * (1 - chances)
 
             def value(
                 inside: Array, gradients: Array = gradients, hessians: Array = hessians

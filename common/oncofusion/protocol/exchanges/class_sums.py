@@ -29,7 +29,7 @@ class SumByClass(Request):
 
 
 def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
-    yield "Sums of each marker by diagnosis, masked so that only the sites' total shows."
+    yield "Sums of each marker and its square by diagnosis, masked so that only the total shows."
 
 
 SUM_BY_CLASS = Exchange(

@@ -30,10 +30,10 @@ class Describe(Request):
 
 
 class Sketch(Record):
-    """Each marker's sorted values, cut into groups of patients. Arrays are [markers, groups]."""
+    """A sample of each marker's sorted values, cut into groups. Arrays are [markers, groups]."""
 
     means: Floats
-    sizes: Integers  # 0 where a marker has fewer groups
+    sizes: Integers  # about how many patients each stands for, or 0 for a group that is not used
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
@@ -89,7 +89,8 @@ class Confounders(Record):
 class Description(Reply):
     kind: Literal["description"] = "description"
     cohort_counts: CohortCounts
-    origins: list[str]  # cancer types that hold a group, even if the counts merge them
+    # The first few whole groups of each cancer type, even if the counts merge it with others.
+    origins: Annotated[dict[str, PositiveInt], Exempt("counts groups, and not patients")]
     confounders: Confounders
     # Patients of the reported classes.
     cv_fold_sizes: Annotated[list[NonNegativeInt], Exempt("parts are dealt at random")]
@@ -117,19 +118,8 @@ def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
     size = spec.plan.minimum_group_size
     yield f"Counts of patients by diagnosis, type and stage, for groups of {size} or more."
     yield "The detection limits of your assays."
-    yield f"Each marker's distribution, as the means of groups of {size} or more patients."
+    yield f"Each marker's distribution, as the means of a few groups of {size} or more patients."
     yield "How age, sex and batch go with the diagnosis, and any marker that restates it."
-
-
-def _risks(spec: StudySpec, site: str) -> Iterator[str]:
-    yield (
-        "There is no differential privacy. Someone who already holds a patient's measurements "
-        "might tell from the summaries or the model that the patient took part."
-    )
-    yield (
-        "If your data differ by a few patients from those of an earlier study or attempt, "
-        "comparing the two can expose those patients."
-    )
 
 
 def _risks_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
@@ -150,7 +140,6 @@ DESCRIBE = Exchange(
     order=10,
     title="description",
     leaves=_leaves,
-    risks=_risks,
     regime=RegimeName.EXACT,
     sets_state=True,
 )
