@@ -7,6 +7,7 @@ from hypothesis import settings
 from oncofusion_sim.synthetic import write_consortium
 from support.helpers import edit, recorded_study
 from support.plans import MARKER
+from support.release import built_release
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -69,3 +70,8 @@ def browser():
         page.on("request", lambda request: requests.append(request.url))
         yield page
         assert all(url.startswith(("file:", "data:", "http://127.0.0.1")) for url in requests)
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return built_release(tmp_path_factory.mktemp("release"))

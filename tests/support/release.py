@@ -1,3 +1,5 @@
+"""The last release, built from git history."""
+
 import io
 import os
 import subprocess
@@ -12,10 +14,8 @@ import pytest
 RELEASE = "b2ded8d"  # 0.1.0
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
+def built_release(root):
     """The release's source, and an environment in which `oncofusion` runs its wheel."""
-    root = tmp_path_factory.mktemp("release")
     repository = Path(__file__).parents[2]
     archive = subprocess.run(["git", "archive", RELEASE], cwd=repository, capture_output=True)
     if archive.returncode:

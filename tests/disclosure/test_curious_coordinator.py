@@ -1,0 +1,154 @@
+"""Each probe fails against today's sites, and succeeds against those of release 0.1.0."""
+
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from disclosure import membership_probes as membership
+from disclosure import reading_probes as reading
+from disclosure.recording import record
+from disclosure.trials import with_everyone, with_half, with_rare_types
+from oncofusion.models import model_names
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
+from oncofusion_client.local.risk import membership_auc
+from support.consortia import write_site, write_sparse_panel
+from support.helpers import real_data
+
+pytestmark = pytest.mark.xdist_group("curious")
+COHORTS = ["cancerseek", "delfi", "sparse"]
+FEW_ROUNDS = {"training": {"rounds": 4}}  # no probe of these studies reads a later round
+
+
+def then_and_now(trial, plan, release):
+    return SimpleNamespace(
+        trial=trial, then=record(trial, plan, release.env), now=record(trial, plan)
+    )
+
+
+@pytest.fixture(scope="module")
+def studied(release, tmp_path_factory):
+    @cache
+    def study(cohort):
+        root = tmp_path_factory.mktemp(cohort)
+        if cohort == "sparse":
+            sites = root / "all"
+            write_sparse_panel(sites, np.random.default_rng(0), (600, 480, 400, 320))
+        else:
+            sites = real_data(f"cohorts/{cohort}")
+        return then_and_now(with_half(sites, root), FEW_ROUNDS, release)
+
+    return study
+
+
+def mean_auc(trial, scores):
+    return np.mean(list(membership.auc(trial, scores).values()))
+
+
+@pytest.mark.parametrize("cohort", COHORTS)
+def test_no_difference_of_sums_is_a_patients_value(cohort, studied):
+    study = studied(cohort)
+    assert not reading.true_values(reading.lone_values(study.now), study.trial)
+    if cohort != "delfi":  # which has no ties
+        assert len(reading.true_values(reading.lone_values(study.then), study.trial)) >= 5
+
+
+def test_no_controls_score_can_be_read(studied):
+    errors = {"then": [], "now": []}
+    for study in map(studied, COHORTS):
+        assert not any(claim.site for claim in reading.single_scores(study.now))
+        for when, own in errors.items():
+            recording = getattr(study, when)
+            own.extend(
+                reading.score_errors(reading.single_scores(recording), recording, study.trial)
+            )
+    assert len(errors["then"]) >= 5 and max(errors["then"]) <= 0.05
+    assert np.median(errors["now"]) > 0.1
+
+
+@pytest.mark.parametrize("cohort", COHORTS)
+def test_sketches_hardly_show_who_took_part(cohort, studied):
+    study = studied(cohort)
+    then, now = (
+        max(
+            mean_auc(study.trial, own)
+            for own in membership.from_sketches(recording, study.trial).values()
+        )
+        for recording in (study.then, study.now)
+    )
+    assert now <= 0.6 < then
+
+
+@pytest.mark.parametrize("cohort", COHORTS)
+def test_the_operator_is_told_the_risk_that_the_totals_leave(cohort, studied):
+    study = studied(cohort)
+    trial = study.trial
+    spec = StudySpec(id="s", plan=Plan(), sites=dict.fromkeys(trial.cohorts, ""))
+    told = [
+        membership_auc(spec, site, own.where(trial.took_part[site]))
+        for site, own in trial.cohorts.items()
+    ]
+    assert np.mean(told) == pytest.approx(
+        mean_auc(trial, membership.from_totals(study.now, trial)), abs=0.05
+    )
+
+
+def test_the_released_model_does_not_show_the_patients_of_a_rare_type(release, tmp_path):
+    trial = with_half(real_data("cohorts/cancerseek"), tmp_path, change=with_rare_types)
+    study = then_and_now(trial, {"site_groups": 2}, release)
+    for model in Plan().models:
+        then, now = (
+            max(membership.from_released_model(recording, trial, model).values())
+            for recording in (study.then, study.now)
+        )
+        assert now <= 0.6 and then > 0.9
+    for logits, _ in study.now.member_scores["logistic"].values():
+        assert not np.ptp(logits, axis=0).any()
+
+
+def test_no_model_gives_values_or_spans_where_patients_are_fewer_than_markers(release, tmp_path):
+    rng = np.random.default_rng(0)
+    cancer = np.arange(32) % 2
+    for site in "abc":
+        values = rng.lognormal(cancer[:, None] * (np.arange(120) < 20), 1)
+        values[:, 90:] *= rng.random((len(cancer), 30)) < 0.25
+        write_site(tmp_path / "all" / site, values.round(4), cancer, "protein")
+    plan = {
+        "training": {"rounds": 3, "members": 3},
+        "methods": {"panel": ["m0", "m1", "m100"]},
+        "site_groups": 3,
+    }
+    trial = with_everyone(tmp_path / "all", tmp_path)
+    then = record(trial, plan | {"models": ["cdai", "radmc"]}, release.env)
+    now = record(trial, plan | {"models": model_names()})
+    assert {training.split(",")[0] for training, _ in reading.spans(then)} == {"cdai", "radmc"}
+    assert reading.true_values(reading.lone_values(then), trial)
+    assert not reading.spans(now)
+    assert not reading.true_values(reading.lone_values(now), trial)
+
+
+def test_overlapping_leaves_give_no_patients_diagnosis(release, tmp_path):
+    rng = np.random.default_rng(0)
+    cancer = np.arange(120) % 2
+    for site in "ab":
+        write_site(tmp_path / "all" / site, rng.normal(0.7 * cancer[:, None], 1, (120, 3)), cancer)
+    trial = with_everyone(tmp_path / "all", tmp_path)
+    study = then_and_now(trial, {"models": ["random_forest"], "training": {"members": 3}}, release)
+    assert (
+        len(reading.true_between_leaves(reading.between_leaves(study.then), study.then, trial)) > 5
+    )
+    assert not reading.between_leaves(study.now)
+
+
+def test_release_one_let_two_runs_differ_by_one_patient(release, tmp_path):
+    """Today's sites remember their studies, as test_withdrawal.py shows."""
+    values = np.random.default_rng(0).normal(size=(60, 4))
+    described = []
+    for size in (60, 59):
+        for site in "ab":
+            write_site(tmp_path / str(size) / "all" / site, values[:size], np.arange(size) % 2)
+        trial = with_everyone(tmp_path / str(size) / "all", tmp_path / str(size))
+        described.append(record(trial, {"describe_only": True}, release.env).descriptions["a"])
+    assert reading.patients_between(*described) == 1
