@@ -22,6 +22,7 @@ from oncofusion_client.home.new_log import set_log_aside
 from oncofusion_client.home.notice import Notice, approval_notice
 from oncofusion_client.home.policy import PrivacyPolicy
 from oncofusion_client.home.withdrawal import Withdrawal, withdraw_patients
+lazy from oncofusion_client.network.fleet import Fleet
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,6 @@ def join(home: SiteHome, invitation: Invitation) -> str:
 
 def try_connecting(home: SiteHome) -> float:
     """Returns the seconds by which this clock leads the coordinator's."""
-    from oncofusion_client.network.fleet import Fleet  # Flower takes long to load
 
     fleet = Fleet(home.invitation(), home.identity())
     fleet.activate()

@@ -12,6 +12,7 @@ from oncofusion import __version__
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage.scratch import tidy_on_signals
 from oncofusion.terminal import HealthPort
+lazy from oncofusion.health import is_healthy
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +34,6 @@ def _root(
 
 def _health(port: HealthPort = None) -> None:
     """Ask a running site or coordinator whether it is healthy."""
-    from oncofusion.health import is_healthy
 
     if port is None or not is_healthy(port):
         sys.exit("Not healthy." if port else "Give --health-port.")

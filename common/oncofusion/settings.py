@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -17,10 +17,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-SettingsT = TypeVar("SettingsT", bound=Settings)
-
-
-def read_settings(
+def read_settings[SettingsT: Settings](
     path: Path | None, kind: type[SettingsT], overrides: Mapping[str, object] = {}
 ) -> SettingsT:
     if path and path.stat().st_size > _MAX_BYTES:

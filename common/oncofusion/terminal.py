@@ -9,6 +9,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy from filelock import FileLock, Timeout
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.table import Column, Table
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage.scratch import remove_abandoned
@@ -43,9 +47,6 @@ HealthPort = Annotated[
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
 
     columns = (Column(name, overflow="fold") for name in header)
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -63,7 +64,6 @@ def confirm(question: str, yes: bool) -> None:
 @contextmanager
 def as_service(lock_file: Path) -> Iterator[None]:
     """Run alone in a home, log with times, and end cleanly on SIGTERM."""
-    from filelock import FileLock, Timeout
 
     for handler in logging.getLogger("oncofusion").handlers:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from flwr.app import Message
 from flwr.serverapp import Grid
@@ -19,8 +19,6 @@ from oncofusion.security import secure_sum
 from oncofusion.storage.records import CheckpointStore
 from oncofusion.study.spec import StudySpec
 
-RequestT = TypeVar("RequestT", bound=Request)
-ReplyT = TypeVar("ReplyT", bound=Reply)
 log = logging.getLogger("oncofusion.coordinator")
 _MAX_MALFORMED = 3
 _SECONDS_BETWEEN_PROPOSALS = 1.0
@@ -66,10 +64,10 @@ class Consortium:
         self._on_wait = on_wait
         self._times_asked = Counter[str]()
 
-    def sites_asked(self, exchange: Exchange[RequestT, ReplyT]) -> list[str]:
+    def sites_asked(self, exchange: Exchange[Request, Reply]) -> list[str]:
         return [site for site in self.spec.sites if exchange.is_asked(self.spec, site)]
 
-    def ask(
+    def ask[RequestT: Request, ReplyT: Reply](
         self,
         exchange: Exchange[RequestT, ReplyT],
         requests: Mapping[str, RequestT],
@@ -84,7 +82,7 @@ class Consortium:
         self.checkpoints.put(name, _Replies(by_site=by_site))
         return replies
 
-    def add(
+    def add[RequestT: Request](
         self,
         exchange: Exchange[RequestT, Sums],
         requests: Mapping[str, RequestT],
@@ -113,7 +111,7 @@ class Consortium:
         self._times_asked[kind] += 1
         return f"{kind}-{self._times_asked[kind]}"
 
-    def _exchange(
+    def _exchange[ReplyT: Reply](
         self,
         requests: Mapping[str, Request],
         kind: type[ReplyT],
@@ -173,5 +171,5 @@ def totals_of(by_site: list[dict[str, Array]], names: Collection[str]) -> dict[s
         raise OncoFusionError("The sites' masks do not cancel, so a reply is corrupt.") from None
 
 
-def _open(content: bytes, kind: type[ReplyT]) -> ReplyT:
+def _open[ReplyT: Reply](content: bytes, kind: type[ReplyT]) -> ReplyT:
     return kind.model_validate(from_bytes(content))

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.security.audit import Entry
@@ -18,9 +17,11 @@ from oncofusion_server.home.certificates import expiry
 from oncofusion_server.home.home import CoordinatorHome
 from oncofusion_server.home.standing import Standing, is_delivering, standing_of, summary
 from oncofusion_server.home.studies import Status, Study
-
-if TYPE_CHECKING:  # here and below, what needs torch or matplotlib is imported when it is used
-    from oncofusion_server.regimes.private.preview import BudgetPreview
+lazy from oncofusion_server.home import validating
+lazy from oncofusion_server.regimes.private.preview import BudgetPreview, preview
+lazy from oncofusion_server.report.manifest import read_manifest
+lazy from oncofusion_server.report.page import write_report
+lazy from oncofusion_server.results import Results
 
 _RENEWAL_NOTICE = timedelta(days=30)
 _SECONDS_BETWEEN_LOOKS = 0.25
@@ -95,7 +96,6 @@ def start(home: CoordinatorHome, name: str, plan: Plan, sites: list[str]) -> Pro
 def start_validation(
     home: CoordinatorHome, name: str, model: Path, sites: list[str], with_training_sites: bool
 ) -> Proposed:
-    from oncofusion_server.home import validating
 
     left_out = validating.start_validation(Study(home, name), model, sites, with_training_sites)
     return Proposed(home.is_serving(), left_out)
@@ -105,8 +105,7 @@ def training_site_count(home: CoordinatorHome, plan: Plan) -> int:
     return len(home.members().keys.keys() - plan.external_sites)
 
 
-def preview_budget(plan: Plan, training_sites: int) -> "BudgetPreview":
-    from oncofusion_server.regimes.private.preview import preview
+def preview_budget(plan: Plan, training_sites: int) -> BudgetPreview:
 
     return preview(plan, training_sites)
 
@@ -161,9 +160,6 @@ def fetch(
 
 
 def _name_genes_in_report(folder: Path, manifest: Path) -> None:
-    from oncofusion_server.report.manifest import read_manifest
-    from oncofusion_server.report.page import write_report
-    from oncofusion_server.results import Results
 
     results = Results.model_validate_json((folder / "results.json").read_bytes())
     write_report(results, folder, read_manifest(manifest))

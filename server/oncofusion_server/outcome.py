@@ -21,6 +21,7 @@ from oncofusion_server.results import TIMINGS_FILE, ModelResults, Results, Timin
 from oncofusion_server.stages.describe import Survey
 from oncofusion_server.stages.doubts import note_doubts
 from oncofusion_server.stages.record import Trained
+lazy from oncofusion_server.report.page import write_report
 
 _LIBRARIES = ("flwr", "torch", "numpy", "scikit-learn")
 
@@ -34,7 +35,6 @@ class Outcome:
     scoring_microseconds: dict[str, float] = field(default_factory=dict)
 
     def save(self, folder: Path, genes: Mapping[str, str] = {}) -> None:
-        from oncofusion_server.report.page import write_report  # Matplotlib is slow to import
 
         folder.mkdir(parents=True, exist_ok=True)
         if self.model:

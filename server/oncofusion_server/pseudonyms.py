@@ -1,18 +1,15 @@
 """Results under the names that the sites chose. Lists are sorted again, as order would tell."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
 
 from oncofusion_server.results import ModelResults, Results, Validation
-
-T = TypeVar("T")
 
 
 def under_pseudonyms(results: Results, names: Mapping[str, str]) -> Results:
     def listed(sites: Iterable[str]) -> list[str]:
         return sorted(names[site] for site in sites)
 
-    def keyed(items: Mapping[str, T]) -> dict[str, T]:
+    def keyed[T](items: Mapping[str, T]) -> dict[str, T]:
         return {names[site]: items[site] for site in sorted(items, key=names.__getitem__)}
 
     def of_validation(part: Validation) -> dict[str, object]:

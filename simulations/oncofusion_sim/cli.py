@@ -8,6 +8,15 @@ import typer
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage.files import output_folder
 from oncofusion.terminal import Manifest, ModelFolder, Overwrite, Preset, WithTrainingSites
+lazy from oncofusion.models.folder import read_model
+lazy from oncofusion.study.plan import read_plan
+lazy from oncofusion_server.report.manifest import read_manifest
+lazy from oncofusion_server.report.terminal import print_summary, progress_bar
+lazy from oncofusion_sim.forking import worker_context
+lazy from oncofusion_sim.simulate import simulate as simulate_study
+lazy from oncofusion_sim.simulate import site_folders
+lazy from oncofusion_sim.split import split_cohort
+lazy from oncofusion_sim.synthetic import write_consortium
 
 commands = typer.Typer()
 
@@ -28,23 +37,17 @@ def simulate(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a whole study on this machine."""
-    from oncofusion.study.plan import read_plan
-    from oncofusion_sim.forking import worker_context
 
     settings = read_plan(plan, seed, preset)
     with output_folder(out, overwrite, [sites] if sites else []) as staging:
         worker_context()
-        from oncofusion_server.report.manifest import read_manifest
-        from oncofusion_server.report.terminal import print_summary, progress_bar
-        from oncofusion_sim.simulate import simulate, site_folders
-        from oncofusion_sim.synthetic import write_consortium
 
         genes = read_manifest(manifest) if manifest else {}
         if sites is None:
             sites = staging / "synthetic-data"
             write_consortium(sites, settings.seed)
         with progress_bar() as watch:
-            outcome = simulate(site_folders(sites), settings, staging, watch)
+            outcome = simulate_study(site_folders(sites), settings, staging, watch)
         outcome.save(staging, genes)
     print_summary(outcome.results)
     typer.echo(f"Report: {out / 'report.html'}")
@@ -59,15 +62,12 @@ def validate(
     overwrite: Overwrite = False,
 ) -> None:
     """Test a finished model on one hospital's own patients, with no training."""
-    from oncofusion.models.folder import read_model
-    from oncofusion_server.report.terminal import print_summary
-    from oncofusion_sim.simulate import simulate
 
     given = read_model(model)
     sites = {site.resolve().name: site}
     with output_folder(out, overwrite, [model, site]) as staging:
         plan = given.plan.for_validating(sites, with_training_sites)
-        outcome = simulate(sites, plan, staging, given=given)
+        outcome = simulate_study(sites, plan, staging, given=given)
         outcome.save(staging)
     print_summary(outcome.results)
     typer.echo(f"Report: {out / 'report.html'}")
@@ -95,7 +95,6 @@ def split(
         raise OncoFusionError("Give either --by COLUMN or --sites N.")
     if dirichlet is not None and (by or not 0 < dirichlet < 1e9):
         raise OncoFusionError("--dirichlet takes a number above 0, and goes with --sites.")
-    from oncofusion_sim.split import split_cohort
 
     with output_folder(out, overwrite, [cohort]) as staging:
         sizes = split_cohort(cohort, staging, by, sites or 0, dirichlet, seed)

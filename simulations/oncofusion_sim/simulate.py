@@ -22,6 +22,7 @@ from oncofusion_server.study import Watcher, run_study
 from oncofusion_sim.grid import Carrier, InProcessGrid, empty_context
 from oncofusion_sim.synthetic import SYNTHETIC_MARK
 from oncofusion_sim.workers import hosted_sites
+lazy from oncofusion_sim.twins import with_twins
 
 
 def site_folders(folder: Path) -> dict[str, Path]:
@@ -81,8 +82,6 @@ def simulate(
         trained_on = model.trained_on.changed(study="")
         outcome = replace(outcome, model=model.changed(trained_on=trained_on))
     if plan.evaluation.twins and outcome.model:
-        from oncofusion_sim.twins import with_twins
-
         watch("training each model pooled, and at each site alone")
         outcome = replace(outcome, results=with_twins(outcome.results, sites, outcome.recipes))
     return outcome

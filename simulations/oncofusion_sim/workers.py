@@ -85,11 +85,11 @@ def _kill_if_interrupted(
 ) -> None:
     """Waiting for each site's step could outlast a SIGTERM's grace, and leave its files behind."""
     if ending in (SystemExit, KeyboardInterrupt):
-        for worker in workers:  # Python has no public way to do this before 3.14
-            for process in list(worker._processes.values()):
-                process.kill()
+        for worker in workers:
+            replies = worker._result_queue
+            worker.kill_workers()
             # Or the pool would wait for ever for the rest of a reply that was cut short.
-            worker._result_queue._writer.close()  # type: ignore[attr-defined]
+            replies._writer.close()  # type: ignore[attr-defined]
 
 
 def _follow_parent() -> None:

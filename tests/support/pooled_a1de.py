@@ -23,7 +23,8 @@ def a1de(values: np.ndarray, cancer: np.ndarray, new: np.ndarray) -> np.ndarray:
         cuts = np.array(mdl_cuts(counts, 1000)[0], int)
         edges.append((levels[cuts - 1] + levels[cuts]) / 2)
     cells, new_cells = (
-        np.column_stack(list(map(np.searchsorted, edges, rows.T))) for rows in (values, new)
+        np.column_stack(list(map(np.searchsorted, edges, rows.T, strict=True)))
+        for rows in (values, new)
     )
     sizes, pairs = (
         np.array([len(own) + 1 for own in edges]),

@@ -2,12 +2,17 @@
 
 from pathlib import Path
 from typing import Annotated
+lazy import socket
 
 import typer
+lazy import uvicorn
 
 from oncofusion.errors import some
 from oncofusion.terminal import ModelFolder, Overwrite
 from oncofusion_client.cli.site import site
+lazy from oncofusion_client.use.files import predict_into, recalibrate_into
+lazy from oncofusion_client.use.trained import load_model
+lazy from oncofusion_client.web.page import page_app
 
 commands = typer.Typer()
 commands.add_typer(site, name="site")
@@ -27,7 +32,6 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Score samples with a trained model."""
-    from oncofusion_client.use.files import predict_into
 
     scored = predict_into(out, model, site, prevalence, explain, overwrite)
     if scored.without_call:
@@ -45,7 +49,6 @@ def recalibrate(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a model's thresholds to a hospital's own controls."""
-    from oncofusion_client.use.files import recalibrate_into
 
     refitted = recalibrate_into(out, model, site, overwrite)
     typer.echo(f"{refitted.sentence} Validate {out} on other patients than these.")
@@ -57,12 +60,6 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8642,
 ) -> None:
     """Score samples in a web page, on this machine only."""
-    import socket
-
-    import uvicorn
-
-    from oncofusion_client.use.trained import load_model
-    from oncofusion_client.web.page import page_app
 
     config = uvicorn.Config(
         page_app(load_model(model)), log_level="error", ws="none", proxy_headers=False

@@ -1,16 +1,22 @@
 """`oncofusion site`. Heavy imports wait until a command runs."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy from urllib.request import getproxies
 
 import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.terminal import HealthPort, SetAside, Study, Yes, as_service, confirm, print_table
-
-if TYPE_CHECKING:
-    from oncofusion_client.home.home import SiteHome
-    from oncofusion_client.operations import Card
+lazy from oncofusion.security.enrolment import Invitation
+lazy from oncofusion.security.identity import read_fingerprint
+lazy from oncofusion_client import operations
+lazy from oncofusion_client.cli.render import notice_text, print_check, print_withdrawal
+lazy from oncofusion_client.data.draft import draft_layout
+lazy from oncofusion_client.home.data_check import check_folder
+lazy from oncofusion_client.home.home import SiteHome
+lazy from oncofusion_client.network.service import run_site
+lazy from oncofusion_client.operations import Card
 
 site = typer.Typer(no_args_is_help=True, help="Take part in studies, as a hospital.")
 Home = Annotated[
@@ -20,13 +26,12 @@ Home = Annotated[
 HOME = Path("oncofusion-site")
 
 
-def _open(folder: Path) -> "SiteHome":
-    from oncofusion_client.home.home import SiteHome
+def _open(folder: Path) -> SiteHome:
 
     return SiteHome(folder)
 
 
-def _print_card(card: "Card") -> None:
+def _print_card(card: Card) -> None:
     typer.echo(
         f"Fingerprint: {card.fingerprint}\n"
         f"Send {card.file} to the coordinator. It holds no secret.\n"
@@ -41,7 +46,6 @@ def init(
     home: Home = HOME,
 ) -> None:
     """Create this site's key and settings."""
-    from oncofusion_client import operations
 
     card, samples = operations.create(home, name, data)
     typer.echo(f"Read {samples:,} samples from {data}.")
@@ -54,8 +58,6 @@ def join(
     home: Home = HOME,
 ) -> None:
     """Trust a consortium's coordinator, and no other."""
-    from oncofusion.security.enrolment import Invitation
-    from oncofusion_client import operations
 
     opened = _open(home)
     joined = Invitation.load(invitation)
@@ -71,8 +73,6 @@ def run(home: Home = HOME, health_port: HealthPort = None) -> None:
     """Stay connected to the coordinator, and work on approved studies."""
     opened = _open(home)
     with as_service(home / ".run.lock"):
-        from oncofusion_client.network.service import run_site
-
         run_site(opened, health_port)
 
 
@@ -85,9 +85,6 @@ def check(
     home: Home = HOME,
 ) -> None:
     """Show what is read from the data, and every name that could leave."""
-    from oncofusion_client import operations
-    from oncofusion_client.cli.render import print_check
-    from oncofusion_client.home.data_check import check_folder
 
     found = check_folder(folder) if folder else operations.check_data(_open(home))
     print_check(found, all_names)
@@ -98,7 +95,6 @@ def check(
 @site.command()
 def draft(folder: Annotated[Path, typer.Argument(help="A folder of exports.")]) -> None:
     """Print a first site.toml for a folder, to check and save there."""
-    from oncofusion_client.data.draft import draft_layout
 
     typer.echo(draft_layout(folder), nl=False)
 
@@ -106,9 +102,6 @@ def draft(folder: Annotated[Path, typer.Argument(help="A folder of exports.")]) 
 @site.command()
 def diagnose(home: Home = HOME) -> None:
     """Test the connection, the certificate, the enrolment and the clock."""
-    from urllib.request import getproxies
-
-    from oncofusion_client import operations
 
     opened = _open(home)
     address = opened.invitation().address
@@ -123,7 +116,6 @@ def diagnose(home: Home = HOME) -> None:
 @site.command()
 def studies(home: Home = HOME) -> None:
     """List the studies that have been proposed to this site."""
-    from oncofusion_client import operations
 
     listed = operations.studies(_open(home))
     rows = [(study.name, study.verdict, ", ".join(study.sites)) for study in listed]
@@ -141,9 +133,6 @@ def approve(
     home: Home = HOME,
 ) -> None:
     """Read what a waiting study asks for, then approve it."""
-    from oncofusion.security.identity import read_fingerprint
-    from oncofusion_client import operations
-    from oncofusion_client.cli.render import notice_text
 
     opened = _open(home)
     proposal = operations.proposal(opened, study)
@@ -164,7 +153,6 @@ def approve(
 @site.command("withdraw", help="Stop answering for a study. What has left cannot be recalled.")
 @site.command("decline", help="Refuse a waiting study.")
 def leave(study: Study, home: Home = HOME) -> None:
-    from oncofusion_client import operations
 
     typer.echo(f"{study} is {operations.leave(_open(home), study)}.")
 
@@ -176,7 +164,6 @@ def pin(
     home: Home = HOME,
 ) -> None:
     """Record another site's key, or replace the one recorded."""
-    from oncofusion_client import operations
 
     operations.pin(_open(home), name, fingerprint)
     typer.echo(f"Pinned {name}.")
@@ -192,8 +179,6 @@ def exclude(
     home: Home = HOME,
 ) -> None:
     """Keep patients out of every study. With no ids, list those excluded."""
-    from oncofusion_client import operations
-    from oncofusion_client.cli.render import print_withdrawal
 
     opened = _open(home)
     named = {item.strip() for item in ids or []}
@@ -212,7 +197,6 @@ def exclude(
 @site.command()
 def purge(study: Study, yes: Yes = False, home: Home = HOME) -> None:
     """Delete a study's files at this site, and leave it. The audit log stays."""
-    from oncofusion_client import operations
 
     opened = _open(home)
     operations.require_proposed(opened, study)
@@ -230,7 +214,6 @@ def audit(
     home: Home = HOME,
 ) -> None:
     """Verify the audit log, and sum up what has left."""
-    from oncofusion_client import operations
 
     opened = _open(home)
     if set_aside:
@@ -260,7 +243,6 @@ def budget(
     home: Home = HOME,
 ) -> None:
     """Show the privacy budget that this site has spent."""
-    from oncofusion_client import operations
 
     spending = operations.spending(_open(home), rebuild)
     epsilons = [*spending.epsilons.items(), ("All together", spending.total)]
@@ -276,7 +258,6 @@ def budget(
 @site.command()
 def replace_key(yes: Yes = False, home: Home = HOME) -> None:
     """Make a new key, if the old one is lost or exposed. Stop the site first."""
-    from oncofusion_client import operations
 
     opened = _open(home)
     confirm("The coordinator must enrol the new key, and every site pin it. Go on?", yes)

@@ -51,7 +51,7 @@ class Cohort:
                 digest.update(np.ascontiguousarray(array[start : start + step]).data)
         return digest.hexdigest()
 
-    def where(self, kept: Array) -> "Cohort":
+    def where(self, kept: Array) -> Cohort:
         if kept.all():
             return self
         arrays = {name: value[kept] for name, value in vars(self).items() if name != "columns"}

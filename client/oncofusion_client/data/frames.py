@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow.parquet
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.modalities import COVARIATES
@@ -94,7 +95,6 @@ class Frames:
 
 
 def parquet_rows(path: Path) -> FrameRows:
-    import pyarrow.parquet
 
     try:
         with open_bytes(path) as content, pyarrow.parquet.ParquetFile(content) as file:

@@ -3,16 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
 from oncofusion_client.data.layout import Source, files_of
 from oncofusion_client.data.rows import Rows
+lazy from oncofusion_client.data.frames import FrameRows, Frames, parquet_rows
 
-if TYPE_CHECKING:  # pandas takes long to load, and a folder of text files does not need it
-    from oncofusion_client.data.frames import FrameRows, Frames
-
-SiteData: TypeAlias = "Path | Frames"
-AnyRows: TypeAlias = "Rows | FrameRows"
+type SiteData = Path | Frames
+type AnyRows = Rows | FrameRows
 
 
 def table_openers(data: SiteData, source: Source) -> list[Callable[[], AnyRows]]:
@@ -25,7 +22,6 @@ def table_openers(data: SiteData, source: Source) -> list[Callable[[], AnyRows]]
 def open_file(path: Path, sheet: str | None = None) -> AnyRows:
     if path.suffix.lower() != ".parquet":
         return Rows(path, sheet)
-    from oncofusion_client.data.frames import parquet_rows
 
     return parquet_rows(path)
 

@@ -158,7 +158,7 @@ class Hospital:
                 SiteCard(name=name, public_key=key).public_key for name, key in spec.sites.items()
             }
             sound = len(keys) == len(spec.sites) and bool(spec.folds)
-        except (ValueError, OncoFusionError):
+        except ValueError, OncoFusionError:
             sound = False
         require_in_plan(sound, f"The sites of {spec.id} do not fit its plan, or repeat a key.")
         require_in_plan(

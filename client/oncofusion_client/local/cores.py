@@ -4,23 +4,23 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+lazy import torch
+
 from oncofusion.errors import OncoFusionError
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 class _CorePool(ThreadPoolExecutor):
     def __init__(self, threads: int) -> None:
-        import torch  # slow to import, and readers need only the count of cores
 
         super().__init__(threads, "core", initializer=use_one_core)
         # Torch gives the latest count to each thread that has none yet, so settle this thread's.
         self._callers_threads = torch.get_num_threads()
 
     def __exit__(self, *error: Any) -> None:
-        import torch
 
         self.shutdown()
         torch.set_num_threads(self._callers_threads)
@@ -33,14 +33,12 @@ def core_pool(threads: int | None = None) -> ThreadPoolExecutor:
 
 def use_one_core() -> None:
     """Only for a thread or process of our own: it also turns subnormal floats into zeros."""
-    import torch
 
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
 
 
 def chosen_device(setting: str) -> str:
-    import torch
 
     if setting == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"

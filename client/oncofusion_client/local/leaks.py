@@ -49,8 +49,10 @@ def unflagged_limits(
         floored = counts[: 2 * _NEIGHBOURS].max(initial=0) >= max(minimum, own.sum() / 100)
         for at in runs:
             above = counts[at + 1 :].sum()
-            if above < counts[:at].sum() and (not floored or above < min(_NEIGHBOURS, counts[at])):
-                upper[marker] = min(upper[marker], levels[at])
+            if above < counts[:at].sum() and (
+                not floored or above < min(_NEIGHBOURS, int(counts[at]))
+            ):
+                upper[marker] = np.minimum(upper[marker], levels[at])
             else:
                 lower[marker] = levels[at]
     return lower, upper

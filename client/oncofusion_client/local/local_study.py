@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Executor
-from typing import TypeVar
 
 import numpy as np
 
@@ -39,8 +38,6 @@ from oncofusion_client.local.predictions import (
 )
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
-T = TypeVar("T")
-
 
 class LocalStudy:
     def __init__(
@@ -71,7 +68,7 @@ class LocalStudy:
         self._predictors: dict[str, Predictor] = {}
         self._learners: dict[str, Learner] = {}
 
-    def each(self, names: Collection[str], work: Callable[[str], T]) -> dict[str, T]:
+    def each[T](self, names: Collection[str], work: Callable[[str], T]) -> dict[str, T]:
         return dict(zip(names, self._cores.map(work, names), strict=True))
 
     def prepare(self, request: Prepare) -> None:

@@ -4,7 +4,6 @@ import ssl
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
 
 import httpx
 from flwr.app import Context, Message, RecordDict
@@ -27,8 +26,6 @@ from oncofusion.protocol.wire import (
 )
 from oncofusion.security.enrolment import Invitation
 from oncofusion.security.identity import Identity, fingerprint
-
-ProtoT = TypeVar("ProtoT", bound=Proto)
 
 
 class LinkError(OncoFusionError):
@@ -74,12 +71,12 @@ class Fleet:
                 reply: Message = app(
                     message_from_proto(proto), Context(run, node, {}, RecordDict(), {})
                 )
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 raise LinkError("The coordinator sent a malformed message.") from None
             answer = fleet_pb2.PushMessagesRequest(messages_list=[message_to_proto(reply)])
             self._call("push-messages", answer, fleet_pb2.PushMessagesResponse)
 
-    def _call(self, path: str, proto: Proto, kind: type[ProtoT]) -> ProtoT:
+    def _call[ProtoT: Proto](self, path: str, proto: Proto, kind: type[ProtoT]) -> ProtoT:
         request = self._http.build_request("POST", path, content=proto.SerializeToString())
         try:
             response = self._signer.intercept(

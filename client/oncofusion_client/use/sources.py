@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from oncofusion_client.data.opening import SiteData
 from oncofusion_client.data.samples import FIELDS
 from oncofusion_client.use.notation import in_fractions
 
-Source: TypeAlias = str | Path | pd.DataFrame | Mapping[str, pd.DataFrame]
+type Source = str | Path | pd.DataFrame | Mapping[str, pd.DataFrame]
 _MIXED = "table"
 
 

@@ -109,4 +109,4 @@ def as_their_mean(weights: Array, used: Array | float = 1.0) -> Array:
 
 
 def _smallest_fold(inner_fold: Array) -> int:
-    return np.unique(inner_fold, return_counts=True)[1].min()
+    return int(np.unique(inner_fold, return_counts=True)[1].min())

@@ -71,7 +71,8 @@ def sketch(values: Array, detail: Detail, minimum: int, secret: np.random.Genera
 
     least = (groups + has_tie) * minimum
     total = (
-        np.maximum(blurred_counts(observed, observed.max(), detail, secret), least) * is_sketched
+        np.maximum(blurred_counts(observed, int(observed.max()), detail, secret), least)
+        * is_sketched
     )
     untied = blurred_counts(carriers, observed, detail, secret) * total // observed.clip(1)
     untied = np.where(has_tie, untied.clip(groups * minimum, total - minimum) * (groups > 0), total)

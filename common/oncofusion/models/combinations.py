@@ -37,7 +37,7 @@ class Bundle:
     def update_size(self, state: State, round_index: int) -> int:
         return sum(self._sizes(state, round_index).values())
 
-    def learner(self, rows: TrainingRows) -> "_BundleLearner":
+    def learner(self, rows: TrainingRows) -> _BundleLearner:
         return _BundleLearner({name: model.learner(rows) for name, model in self.models.items()})
 
     def combine(
@@ -116,7 +116,7 @@ class Tuned(Bundle):
         try:
             chosen = Chosen.model_validate(weights)
             return self.models[chosen.candidate].accepts(chosen.weights)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             return False
 
     def score(self, weights: Nested, inputs: Inputs) -> Scores:

@@ -94,7 +94,7 @@ def read_model(folder: Path) -> ReleasedModel:
         version, digest, description = (
             document[key] for key in ("format_version", "sha256", "model")
         )
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise OncoFusionError(f"{path}: truncated or edited. Copy the model again.") from None
     if version not in range(1, FORMAT_VERSION + 1):
         raise OncoFusionError(

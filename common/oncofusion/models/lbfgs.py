@@ -49,7 +49,7 @@ def advance(state: State, loss: Array, gradient: Array, first_step: float) -> St
 
 def _direction(gradient: Array, steps: Array, changes: Array, first_step: float) -> Array:
     """The two-loop recursion. A step along which rounding hid the curvature is passed over."""
-    curvatures = np.vecdot(steps, changes, dtype=np.float64)
+    curvatures = np.asarray(np.vecdot(steps, changes, dtype=np.float64))
     inverses = np.divide(1, curvatures, out=np.zeros_like(curvatures), where=curvatures > 1e-12)
     direction = -gradient.astype(np.float64)
     shares = []

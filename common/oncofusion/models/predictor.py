@@ -23,7 +23,7 @@ class Predictions:
     origins: Array  # [samples, 2]: the two likeliest origins, or ""
 
     @classmethod
-    def gather(cls, parts: list[tuple[Array, "Predictions"]]) -> "Predictions":
+    def gather(cls, parts: list[tuple[Array, Predictions]]) -> Predictions:
         """Join predictions for disjoint masks that together cover the samples."""
         order = np.argsort(np.concatenate([np.flatnonzero(rows) for rows, _ in parts]))
         columns = zip(*(vars(predictions).values() for _, predictions in parts), strict=True)

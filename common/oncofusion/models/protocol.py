@@ -33,7 +33,7 @@ class TrainingRows:
     share: float  # this site's, of the fold's patients
     device: str = "cpu"
 
-    def __getitem__(self, rows: Array) -> "TrainingRows":
+    def __getitem__(self, rows: Array) -> TrainingRows:
         return replace(
             self,
             inputs=self.inputs[rows],
@@ -43,7 +43,7 @@ class TrainingRows:
             inner_fold=self.inner_fold[rows],
         )
 
-    def sampler(self) -> "PatientSampler":
+    def sampler(self) -> PatientSampler:
         return PatientSampler(self.patient, self.inner_fold)
 
     def sample_weights(self) -> Array:
@@ -64,7 +64,7 @@ class TrainingRows:
 
     def without_lone_values(
         self, summed: Array, minimum: int, secret: np.random.Generator
-    ) -> "TrainingRows":
+    ) -> TrainingRows:
         """Made fit for gradients over the `summed` rows, which split by origin and by class."""
         shares = self.sample_weights()
         origin = origins_of_groups(self.origin, self.inner_fold, shares, minimum)
@@ -76,7 +76,7 @@ class TrainingRows:
                 )
         return replace(self, inputs=replace(self.inputs, scores=scores), origin=origin)
 
-    def masked(self, recipe: Recipe, rng: np.random.Generator) -> "TrainingRows":
+    def masked(self, recipe: Recipe, rng: np.random.Generator) -> TrainingRows:
         """Under the balancing masks, and with no quality measures."""
         inputs = self.inputs
         scores = [
@@ -85,7 +85,7 @@ class TrainingRows:
         ]
         return replace(self, inputs=Inputs(scores, np.ones_like(inputs.quality), inputs.possible))
 
-    def balanced(self, recipe: Recipe) -> "TrainingRows":
+    def balanced(self, recipe: Recipe) -> TrainingRows:
         """For models that draw no batches: one sample per patient, under the balancing masks."""
         rng = np.random.default_rng(0)
         sampler = self.sampler()
@@ -119,7 +119,7 @@ class Scores:
     fusion: Array | None = None  # [members, samples, modalities]: the weight that each was given
 
     @classmethod
-    def of(cls, logit: Array, origin_logits: Array | None, inputs: Inputs) -> "Scores":
+    def of(cls, logit: Array, origin_logits: Array | None, inputs: Inputs) -> Scores:
         origin = np.zeros((*logit.shape, inputs.possible.shape[1]), np.float32)
         if origin_logits is not None and origin.size:
             weighted = softmax(origin_logits, axis=2).clip(1e-30) * inputs.possible
@@ -151,7 +151,7 @@ class Merging(Protocol):
         """Weights of the same form in which every member is the mean, if there are such."""
 
 
-def merged_members(model: "Model", weights: Nested) -> Nested | None:
+def merged_members(model: Model, weights: Nested) -> Nested | None:
     return model.merged(weights) if isinstance(model, Merging) else None
 
 

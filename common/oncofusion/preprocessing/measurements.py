@@ -33,7 +33,7 @@ class Assay:
     # How the file wrote what are now fractions. None until that is settled, and for other values.
     notation: Notation | None = None
 
-    def __getitem__(self, rows: Array) -> "Assay":
+    def __getitem__(self, rows: Array) -> Assay:
         quality = {name: values[rows] for name, values in self.quality.items()}
         return replace(
             self, values=self.values[rows], censoring=self.censoring[rows], quality=quality
@@ -73,11 +73,11 @@ class Measurements:
     def __len__(self) -> int:
         return len(self.sex)
 
-    def __getitem__(self, rows: Array) -> "Measurements":
+    def __getitem__(self, rows: Array) -> Measurements:
         assays = {name: assay[rows] for name, assay in self.assays.items()}
         return Measurements(assays, self.sex[rows], self.age[rows], self.batch[rows], self.site)
 
-    def with_covariates(self, names: Sequence[str]) -> "Measurements":
+    def with_covariates(self, names: Sequence[str]) -> Measurements:
         """Add age or sex as a modality of their own, as a plan may ask."""
         if not names:
             return self

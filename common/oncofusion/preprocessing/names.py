@@ -55,7 +55,7 @@ class Panel:
         self.names = names
 
     @classmethod
-    def union(cls, lists: Iterable[Sequence[str]], ppm: float = 0) -> "Panel":
+    def union(cls, lists: Iterable[Sequence[str]], ppm: float = 0) -> Panel:
         """Each marker is spelt as the first list spells it, or the first that gives a unit."""
         spelling: dict[str, str] = {}
         previous: Sequence[str] = []

@@ -66,7 +66,7 @@ class Inputs:
         return len(self.quality)
 
     @classmethod
-    def join(cls, parts: list["Inputs"]) -> Self:
+    def join(cls, parts: list[Inputs]) -> Self:
         scores = [np.concatenate(own) for own in zip(*(part.scores for part in parts), strict=True)]
         return cls(
             scores,
@@ -80,7 +80,7 @@ class Inputs:
         """[samples, all markers]. A missing value takes the training mean."""
         return np.nan_to_num(np.hstack(self.scores))
 
-    def __getitem__(self, rows: Array | slice) -> "Inputs":
+    def __getitem__(self, rows: Array | slice) -> Inputs:
         return Inputs([part[rows] for part in self.scores], self.quality[rows], self.possible[rows])
 
 

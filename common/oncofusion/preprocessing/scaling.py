@@ -1,6 +1,6 @@
 """One modality's markers, and the ordered steps from their values to standard scores."""
 
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,7 +21,6 @@ from oncofusion.study.plan import Limits
 
 _OTHER_UNIT = 10  # times apart. Units differ by at least this, and patients' middle halves do not
 _MIN_BIN_WIDTH = 1e-4  # in standard scores. A narrower bin is a tie, and carries no code
-StepT = TypeVar("StepT", bound=Step)
 
 
 class Scaling(Record):
@@ -46,7 +45,7 @@ class Scaling(Record):
         require_shapes((count, bins), bin_means=self.bin_means)
         return self
 
-    def step(self, kind: type[StepT]) -> StepT:
+    def step[StepT: Step](self, kind: type[StepT]) -> StepT:
         for step in self.steps:
             if isinstance(step, kind):
                 return step

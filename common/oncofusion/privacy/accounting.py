@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 from pydantic import Field
+lazy from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 
 from oncofusion.record import Array, Record
 
@@ -28,7 +29,6 @@ def divergence(charges: Iterable[Charge]) -> Array:
 
 
 def epsilon_of(total: Array, delta: float) -> float:
-    from opacus.accountants.analysis.rdp import get_privacy_spent  # slow to import
 
     if not total.any():
         return 0.0
@@ -38,6 +38,5 @@ def epsilon_of(total: Array, delta: float) -> float:
 
 @lru_cache(maxsize=1024)
 def _one(noise_multiplier: float, sample_rate: float) -> Array:
-    from opacus.accountants.analysis.rdp import compute_rdp
 
     return compute_rdp(q=sample_rate, noise_multiplier=noise_multiplier, steps=1, orders=_ORDERS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal
 
 from oncofusion.record import Floats, Record, Words
 from oncofusion.study.plan import RegimeName
@@ -51,8 +51,6 @@ class Sums(Summed):
     trees: Annotated[dict[str, Floats | dict[str, Floats]], Exempt("checked leaf by leaf")] = {}
 
 
-RequestT = TypeVar("RequestT", bound=Request, covariant=True)
-ReplyT = TypeVar("ReplyT", bound=Reply, covariant=True)
 # Both take the study and a site's name.
 Condition = Callable[[StudySpec, str], bool]
 Sentences = Callable[[StudySpec, str], Iterable[str]]
@@ -75,7 +73,7 @@ def _nothing(spec: StudySpec, site: str) -> Iterable[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exchange(Generic[RequestT, ReplyT]):
+class Exchange[RequestT: Request, ReplyT: Reply]:
     request: type[RequestT]
     reply: type[ReplyT]
     order: int  # in a study. A site answers its exchanges in this order, and each once

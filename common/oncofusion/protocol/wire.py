@@ -4,7 +4,7 @@ One bytes value carries everything, because Flower spends two HTTP requests on e
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from flwr.app import ConfigRecord, Message, RecordDict
 from pydantic import Field, SerializeAsAny, field_validator
@@ -20,7 +20,6 @@ PROTOCOL_HEADER = "oncofusion-protocol"
 MAX_MESSAGE_BYTES = 2**29
 MAX_BODY_BYTES = MAX_MESSAGE_BYTES + 2**16  # with Flower's wrapping
 _KEY = "oncofusion"
-RecordT = TypeVar("RecordT", bound=Record)
 
 
 class ProtocolMismatchError(OncoFusionError):
@@ -67,7 +66,7 @@ def read_reply(content: bytes) -> Reply:
     return _by_kind(REPLIES, _parse(content))
 
 
-def _by_kind(known: Mapping[str, type[RecordT]], plain: Any) -> RecordT:
+def _by_kind[RecordT: Record](known: Mapping[str, type[RecordT]], plain: Any) -> RecordT:
     kind = plain.get("kind") if isinstance(plain, dict) else None
     if not isinstance(kind, str) or kind not in known:
         raise ValueError("not a kind of message that is on the menu")

@@ -63,7 +63,7 @@ def read_fingerprint(text: str) -> str:
 def _load(public: str) -> ec.EllipticCurvePublicKey:
     try:
         key = serialization.load_pem_public_key(public.encode())
-    except (ValueError, UnsupportedAlgorithm):
+    except ValueError, UnsupportedAlgorithm:
         raise ValueError("not a public key") from None
     if not (isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP384R1)):
         raise ValueError("not a P-384 key")

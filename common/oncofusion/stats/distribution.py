@@ -26,7 +26,7 @@ class Distribution(Record):
         points, index = np.unique(scores.astype(np.float32), return_inverse=True)
         return cls(points=points, weights=np.bincount(index, weights))
 
-    def scaled_to(self, total: float) -> "Distribution":
+    def scaled_to(self, total: float) -> Distribution:
         return Distribution(points=self.points, weights=self.weights * (total / self.total))
 
     @property

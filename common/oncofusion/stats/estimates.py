@@ -59,7 +59,7 @@ class Effect(Record):
     patients: int = Field(gt=0)
 
     @classmethod
-    def mean_of(cls, parts: Sequence["Effect"]) -> Self:
+    def mean_of(cls, parts: Sequence[Effect]) -> Self:
         """Of independent sites, weighted by their patients."""
         sizes = np.array([part.patients for part in parts])
         values, variances = np.array([(part.value, part.variance) for part in parts]).T
@@ -102,7 +102,7 @@ class Tally(Record):
         y = np.bincount(index, weights=values)
         return cls(patients=len(n), n=n.sum(), y=y.sum(), nn=n @ n, ny=n @ y, yy=y @ y)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: value + getattr(other, name) for name, value in self})
 
     @property

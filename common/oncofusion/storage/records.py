@@ -4,7 +4,7 @@ import re
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar, Literal, Self, TypeVar
+from typing import ClassVar, Literal, Self
 
 from pydantic import ValidationError
 
@@ -12,7 +12,6 @@ from oncofusion.errors import OncoFusionError
 from oncofusion.record import Record, from_bytes, to_bytes
 from oncofusion.storage.files import write_atomically
 
-RecordT = TypeVar("RecordT", bound=Record)
 _MAX_JSON_BYTES = 2**25
 _MAGIC = b"oncofusion 1\n"
 
@@ -55,7 +54,7 @@ class Stored(Record):
         """For a file that the caller can do without."""
         try:
             return cls.load(path)
-        except (UnreadableError, OSError):
+        except UnreadableError, OSError:
             return None
 
 
@@ -71,7 +70,7 @@ class CheckpointStore:
             content = to_bytes(record)
             write_atomically(self._folder / f"{name}.bin", _header(content) + content)
 
-    def get(self, name: str, kind: type[RecordT]) -> RecordT | None:
+    def get[RecordT: Record](self, name: str, kind: type[RecordT]) -> RecordT | None:
         if not (self._folder and (path := self._folder / f"{name}.bin").exists()):
             return None
         stored = path.read_bytes()

@@ -69,6 +69,6 @@ def _marked(folder: Path) -> list[str]:
     """Empty if the mark is missing or damaged, since a file of the user's must never be taken."""
     try:
         names = json.loads((folder / OUTPUT_MARK).read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return []
     return [str(name) for name in names] if isinstance(names, list) else []

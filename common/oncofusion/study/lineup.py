@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TypeVar
 
 from oncofusion.models import declaration_of
 from oncofusion.models.names import ModelName
@@ -11,7 +10,6 @@ from oncofusion.study.folds import Fold
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 
-T = TypeVar("T")
 _ABLATED_MODEL = "oncofusion"
 # Each of these models is also trained on every set of so many modalities.
 _RESTRICTIONS = ((_ABLATED_MODEL, 1), (_ABLATED_MODEL, 2), ("logistic", 1))
@@ -33,7 +31,7 @@ class Lineup:
             for fold in spec.folds.values()
         }
 
-    def by_training_site(self, items: Mapping[str, T]) -> dict[str, dict[str, T]]:
+    def by_training_site[T](self, items: Mapping[str, T]) -> dict[str, dict[str, T]]:
         """Deal items, keyed by training, to the sites that train each."""
         dealt: dict[str, dict[str, T]] = {}
         for name, item in items.items():
@@ -41,7 +39,7 @@ class Lineup:
                 dealt.setdefault(site, {})[name] = item
         return dealt
 
-    def tested_at(self, site: str, items: Mapping[str, T]) -> dict[str, T]:
+    def tested_at[T](self, site: str, items: Mapping[str, T]) -> dict[str, T]:
         """Those of the items, keyed by training, whose fold holds out patients of this site."""
         return {
             name: item

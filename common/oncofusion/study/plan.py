@@ -255,7 +255,7 @@ class Plan(Settings):
             }
         return given
 
-    def with_settings(self, changes: dict[str, Any]) -> "Plan":
+    def with_settings(self, changes: dict[str, Any]) -> Plan:
         """With other settings of the network or its training."""
         network = {
             key: value for key, value in changes.items() if key in NetworkSettings.model_fields
@@ -268,7 +268,7 @@ class Plan(Settings):
             }
         )
 
-    def for_validating(self, sites: Iterable[str], with_training_sites: bool = False) -> "Plan":
+    def for_validating(self, sites: Iterable[str], with_training_sites: bool = False) -> Plan:
         """To test the finished model of this plan at other sites, with no training."""
         acknowledged = [name for name in self.acknowledge if name != "training_sites"]
         changes = {

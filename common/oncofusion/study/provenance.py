@@ -23,7 +23,7 @@ class TrainedOn(Record):
     salt: str = ""
 
     @classmethod
-    def unmarked(cls, recipe: Recipe) -> "TrainedOn":
+    def unmarked(cls, recipe: Recipe) -> TrainedOn:
         """With the markers and the salt that sites and coordinator both derive from the recipe."""
         markers = {
             name: evenly_chosen(modality.scaling.markers, _MARKED_MARKERS)

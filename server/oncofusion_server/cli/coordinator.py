@@ -1,7 +1,7 @@
 """`oncofusion coordinator`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,14 +12,15 @@ from oncofusion.terminal import (
     print_table,
 )
 from oncofusion_server.cli.options import HOME, Home, Site, open_home
-
-if TYPE_CHECKING:
-    from oncofusion_server.operations import Credentials
+lazy from oncofusion.security.enrolment import Address, SiteCard
+lazy from oncofusion_server import operations
+lazy from oncofusion_server.network.service import run_coordinator
+lazy from oncofusion_server.operations import Credentials
 
 coordinator = typer.Typer(no_args_is_help=True, help="Create and serve a consortium.")
 
 
-def _print_invitation(credentials: "Credentials") -> None:
+def _print_invitation(credentials: Credentials) -> None:
     typer.echo(f"The consortium's fingerprint: {credentials.fingerprint}")
     typer.echo(f"Send {credentials.invitation_file} to each site. It holds no secret.")
 
@@ -30,8 +31,6 @@ def init(
     home: Home = HOME,
 ) -> None:
     """Create a consortium: its certificate authority, certificate and invitation."""
-    from oncofusion.security.enrolment import Address
-    from oncofusion_server import operations
 
     _print_invitation(operations.create(home, Address.parse(address)))
 
@@ -42,8 +41,6 @@ def enrol(
     home: Home = HOME,
 ) -> None:
     """Admit sites. Confirm each fingerprint with its site."""
-    from oncofusion.security.enrolment import SiteCard
-    from oncofusion_server import operations
 
     opened = open_home(home)
     for card in [SiteCard.load(path) for path in cards]:
@@ -54,7 +51,6 @@ def enrol(
 @coordinator.command()
 def revoke(site: Site, home: Home = HOME) -> None:
     """Refuse a site's key, at once and for good."""
-    from oncofusion_server import operations
 
     operations.revoke(open_home(home), site)
     typer.echo(
@@ -68,8 +64,6 @@ def renew(
     home: Home = HOME,
 ) -> None:
     """Renew the certificate. A running service takes it up, and sites need do nothing."""
-    from oncofusion.security.enrolment import Address
-    from oncofusion_server import operations
 
     credentials = operations.renew(open_home(home), Address.parse(address) if address else None)
     typer.echo(f"The certificate is valid until {credentials.valid_until:%Y-%m-%d}.")
@@ -87,19 +81,15 @@ def run(
     health_port: HealthPort = None,
 ) -> None:
     """Serve the sites, and run the studies that have been started."""
-    from oncofusion.security.enrolment import Address
 
     opened = open_home(home)
     with as_service(opened.service_lock):
-        from oncofusion_server.network.service import run_coordinator
-
         run_coordinator(opened, Address.parse(listen) if listen else None, health_port)
 
 
 @coordinator.command()
 def sites(home: Home = HOME) -> None:
     """List the enrolled sites."""
-    from oncofusion_server import operations
 
     members = operations.members(open_home(home))
     rows = [(member.name, member.fingerprint, member.connection) for member in members]
@@ -109,7 +99,6 @@ def sites(home: Home = HOME) -> None:
 @coordinator.command()
 def audit(set_aside: SetAside = False, home: Home = HOME) -> None:
     """Verify the coordinator's audit log, and list its events."""
-    from oncofusion_server import operations
 
     rows = [
         (

@@ -1,12 +1,11 @@
 """What the coordinator's commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from oncofusion_server.home.home import CoordinatorHome
+lazy from oncofusion_server.home.home import CoordinatorHome
 
 Home = Annotated[
     Path,
@@ -17,7 +16,6 @@ HOME = Path("oncofusion-coordinator")
 START_THE_SERVICE = "The service is not running. Start it: oncofusion coordinator run"
 
 
-def open_home(folder: Path) -> "CoordinatorHome":
-    from oncofusion_server.home.home import CoordinatorHome
+def open_home(folder: Path) -> CoordinatorHome:
 
     return CoordinatorHome(folder)

@@ -17,6 +17,10 @@ from oncofusion.terminal import (
     print_table,
 )
 from oncofusion_server.cli.options import HOME, START_THE_SERVICE, Home, Site, open_home
+lazy from oncofusion.study.plan import read_plan
+lazy from oncofusion_server import operations
+lazy from oncofusion_server.cli.status import print_standing, show_progress
+lazy from oncofusion_server.home.standing import summary
 
 study = typer.Typer(no_args_is_help=True, help="Start and follow studies, as the coordinator.")
 _RESTARTS = "Every site must approve again, and training starts anew."
@@ -37,8 +41,6 @@ def start(
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
-    from oncofusion.study.plan import read_plan
-    from oncofusion_server import operations
 
     opened = open_home(home)
     if model and (plan or preset):
@@ -63,8 +65,6 @@ def budget(
     home: Home = HOME,
 ) -> None:
     """Show how a private plan would split each site's budget, and the noise that results."""
-    from oncofusion.study.plan import read_plan
-    from oncofusion_server import operations
 
     settings = read_plan(plan)
     if settings.privacy is None:
@@ -97,8 +97,6 @@ def status(
     home: Home = HOME,
 ) -> None:
     """Show who is online, who has approved, the round, and the time left."""
-    from oncofusion_server import operations
-    from oncofusion_server.cli.status import print_standing, show_progress
 
     opened = open_home(home)
     if wait:
@@ -119,8 +117,6 @@ def status(
 @study.command("list")
 def list_studies(home: Home = HOME) -> None:
     """List all studies."""
-    from oncofusion_server import operations
-    from oncofusion_server.home.standing import summary
 
     studies = operations.studies(open_home(home))
     print_table(("Study", "State"), [(name, summary(status)) for name, status in studies.items()])
@@ -129,7 +125,6 @@ def list_studies(home: Home = HOME) -> None:
 @study.command()
 def stop(name: Study, home: Home = HOME) -> None:
     """Halt a study, keeping its checkpoints."""
-    from oncofusion_server import operations
 
     operations.stop(open_home(home), name)
     typer.echo(f"Stopped {name}. To go on: oncofusion study resume {name}")
@@ -145,7 +140,6 @@ def resume(
     home: Home = HOME,
 ) -> None:
     """Go on with a stopped or paused study."""
-    from oncofusion_server import operations
 
     if operations.resume(open_home(home), name, restart):
         typer.echo(f"Restarted {name}. {_RESTARTS}")
@@ -156,7 +150,6 @@ def resume(
 @study.command()
 def drop(name: Study, site: Site, yes: Yes = False, home: Home = HOME) -> None:
     """Go on without a site."""
-    from oncofusion_server import operations
 
     opened = open_home(home)
     confirm(f"{_RESTARTS} Drop {site}?", yes)
@@ -173,7 +166,6 @@ def fetch(
     home: Home = HOME,
 ) -> None:
     """Copy out a finished study's results."""
-    from oncofusion_server import operations
 
     report = operations.fetch(open_home(home), name, out, overwrite, manifest)
     typer.echo(f"Report: {report}")
@@ -182,7 +174,6 @@ def fetch(
 @study.command()
 def purge(name: Study, yes: Yes = False, home: Home = HOME) -> None:
     """Delete a study's checkpoints and results. The audit log stays."""
-    from oncofusion_server import operations
 
     opened = open_home(home)
     operations.require_known(opened, name)

@@ -61,14 +61,14 @@ class Deliveries(Stored):
     def to(cls, sites: Iterable[str]) -> Self:
         return cls(owed=dict.fromkeys(sites, ""))
 
-    def delayed(self, site: str, why: str) -> "Deliveries":
+    def delayed(self, site: str, why: str) -> Deliveries:
         return Deliveries(owed=self.owed | {site: why}, left=self.left)
 
-    def received(self, site: str) -> "Deliveries":
+    def received(self, site: str) -> Deliveries:
         owed = {other: why for other, why in self.owed.items() if other != site}
         return Deliveries(owed=owed, left=self.left)
 
-    def left_by(self, site: str) -> "Deliveries":
+    def left_by(self, site: str) -> Deliveries:
         return Deliveries(owed=self.received(site).owed, left=[*self.left, site])
 
 
@@ -95,7 +95,7 @@ class Study:
         self._purged_mark = self.folder / ".purged"
 
     @classmethod
-    def all(cls, home: CoordinatorHome) -> list["Study"]:
+    def all(cls, home: CoordinatorHome) -> list[Study]:
         names = [path.parent.name for path in sorted(home.folder.glob("studies/*/order.json"))]
         return [cls(home, name) for name in names if re.fullmatch(NAME, name)]
 

@@ -100,7 +100,7 @@ class Link:
         for proto in fleet_pb2.PushMessagesRequest.FromString(body).messages_list[:1]:
             try:
                 content = unwrap(message_from_proto(proto))
-            except (ValueError, TypeError, KeyError):
+            except ValueError, TypeError, KeyError:
                 content = b""
             with self._state.lock:
                 for request in self._unanswered(key):

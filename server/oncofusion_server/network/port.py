@@ -55,7 +55,7 @@ class PublicPort:
             try:
                 body = await request.body()
                 content = handler(key, body)
-            except (DecodeError, ClientDisconnect):
+            except DecodeError, ClientDisconnect:
                 raise HTTPException(400) from None
             if handler == self.link.pull and not content:
                 with suppress(TimeoutError):

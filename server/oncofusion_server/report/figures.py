@@ -254,7 +254,7 @@ def confusion(model: Validation) -> bytes:
     figure = Figure(figsize=(_WIDTH, 1.8 + 0.34 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.pcolormesh(range(len(columns)), range(len(rows)), shares, cmap="Blues", vmin=0, vmax=1)
-    for row, column in zip(*np.nonzero(counts), strict=True):
+    for row, column in np.argwhere(counts).tolist():
         axes.text(
             column,
             row,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Console
@@ -14,13 +13,11 @@ from oncofusion_server.home.studies import APPROVAL
 from oncofusion_server.report.tables import Cell, coverage_table, model_table, site_table
 from oncofusion_server.report.text import SYNTHETIC, headline, verdict
 from oncofusion_server.results import Results
-
-if TYPE_CHECKING:
-    from oncofusion_server.study import Watcher
+lazy from oncofusion_server.study import Watcher
 
 
 @contextmanager
-def progress_bar() -> Iterator["Watcher"]:
+def progress_bar() -> Iterator[Watcher]:
     columns = (TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn(), "left")
     console = Console(stderr=True)
     with Progress(

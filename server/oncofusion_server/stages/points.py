@@ -19,7 +19,7 @@ class Points:
     resolution: float = 0  # the share of a site's values that half of a group may hold
 
     @classmethod
-    def pool(cls, sketches: list[tuple[Array, Sketch]], markers: int) -> "Points":
+    def pool(cls, sketches: list[tuple[Array, Sketch]], markers: int) -> Points:
         """Each sketch comes with the row of each of its markers."""
         values = np.zeros((markers, sum(part.means.shape[1] for _, part in sketches)), np.float32)
         weights = np.zeros_like(values)
@@ -35,7 +35,7 @@ class Points:
         filled = np.where(weights > 0, values, cls(values, weights).highest[:, None])
         return cls(filled, weights, 0.5 / max(2, fewest_groups))
 
-    def __getitem__(self, rows: Array) -> "Points":
+    def __getitem__(self, rows: Array) -> Points:
         return Points(self.values[rows], self.weights[rows], self.resolution)
 
     @property

@@ -72,7 +72,7 @@ def _open_reference(path: Path) -> Iterator[Any]:
                 for given in path.parent.glob(f"{glob.escape(path.name)}*"):
                     Path(scratch, given.name).symlink_to(given.absolute())
             reference = pysam.FastaFile(str(fasta))
-        except (OSError, ValueError, RuntimeError):
+        except OSError, ValueError, RuntimeError:
             raise OncoFusionError(f"{path}: not a FASTA, bgzipped FASTA or 2bit file.") from None
         with reference:
             yield reference
@@ -175,7 +175,7 @@ def _listed_fragments(path: Path) -> Iterator[Fragment]:
                     raise ValueError
                 if len(cells) < 4 or int(cells[3 + (len(cells) > 5)]) >= _MIN_QUALITY:
                     yield cells[0].decode(), start, end
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise OncoFusionError(
                     f"{path}, line {number}: not a chromosome, start, end and quality."
                 ) from None

@@ -7,6 +7,8 @@ from itertools import pairwise
 from typing import cast
 
 import numpy as np
+lazy import pyarrow as pa
+lazy from pyarrow import csv
 
 from oncofusion.record import Array
 from oncofusion_client.data.formats.block import require_size
@@ -85,8 +87,6 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
 
 def _parse(lines: list[bytes], delimiter: bytes, rows: Array) -> list[str]:
     """Fills `rows`. Arrow is quickest on one long column, whatever the table's shape."""
-    import pyarrow as pa
-    from pyarrow import csv
 
     names = []
     rests = []

@@ -64,7 +64,7 @@ def variant_block(
             )
             for at in (column[gene] for gene in variant.genes if gene in column):
                 fractions[row, at] = np.maximum(fractions[row, at], variant.fraction)
-                classes[row, at] = max(classes[row, at], severity)
+                classes[row, at] = np.maximum(classes[row, at], severity)
     burden = [len(calls.variants) for calls in samples.values()]
     depth = np.array([np.median(calls.depths or np.nan) for calls in samples.values()], np.float32)
     assay = uncensored(

@@ -119,7 +119,7 @@ class RadmC(SumFitted[Fitted]):
             weights[member, ranked] = lasso(
                 relevance[member, ranked], correlations[np.ix_(ranked, ranked)], patients
             )
-        order = steps.best(np.abs(weights), max(1, np.count_nonzero(weights, axis=1).max()))
+        order = steps.best(np.abs(weights), max(1, int(np.count_nonzero(weights, axis=1).max())))
         weights /= np.abs(weights).max(axis=1, keepdims=True).clip(1e-9)
         return np.take_along_axis(candidates, order, axis=1), np.take_along_axis(
             weights, order, axis=1

@@ -54,7 +54,7 @@ class Averaged(NetworkModel):
     def update_size(self, state: State, round_index: int) -> int:
         return self.broadcast_size + 1
 
-    def learner(self, rows: TrainingRows) -> "LocalSteps":
+    def learner(self, rows: TrainingRows) -> LocalSteps:
         return LocalSteps(self, rows)
 
     def combine(
@@ -163,7 +163,7 @@ class LocalSteps:
         ]
         held = [rows[:: 1 + len(rows) // _MAX_VALIDATION_ROWS] for rows in held]
         counts = np.array([len(rows) for rows in held])
-        padded = np.stack([np.pad(rows, (0, counts.max() - len(rows))) for rows in held])
+        padded = np.stack([np.pad(rows, (0, int(counts.max()) - len(rows))) for rows in held])
         # Under the same balancing masks each round, or stopping would favour a model that leaks.
         batch = self._table.for_training(
             padded, self._rows.cancer[padded], (0, 0), np.random.default_rng(0)

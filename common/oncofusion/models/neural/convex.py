@@ -65,7 +65,7 @@ class Convex(NetworkModel):
     def update_size(self, state: State, round_index: int) -> int:
         return int(np.prod(self.shape)) + self.network.members * (2 * _PENALTIES + 1)
 
-    def learner(self, rows: TrainingRows) -> "WholeGradients":
+    def learner(self, rows: TrainingRows) -> WholeGradients:
         return WholeGradients(self._linear, self.shape, rows)
 
     def combine(
@@ -143,7 +143,7 @@ class WholeGradients:
         ]
         mean = rows.sample_weights() / network.recipe.patients
         patient = np.unique(rows.patient, return_inverse=True)[1]
-        noised = secret_weights((2, members, patient.max() + 1), secret)[..., patient] * mean
+        noised = secret_weights((2, members, int(patient.max()) + 1), secret)[..., patient] * mean
         weights = np.array(
             [*(noised * ~held * members / max(1, members - 1)), mean * held], np.float32
         )

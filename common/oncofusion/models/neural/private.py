@@ -28,7 +28,7 @@ class Private(NetworkModel):
     def update_size(self, state: State, round_index: int) -> int:
         return self.network.size
 
-    def learner(self, rows: TrainingRows) -> "ClippedGradients":
+    def learner(self, rows: TrainingRows) -> ClippedGradients:
         return ClippedGradients(self, rows)
 
     def combine(

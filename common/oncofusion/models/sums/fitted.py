@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -52,12 +52,10 @@ class SentQuery(Record):
     arguments: list[Floats]
 
 
-T = TypeVar("T")
-FittedT = TypeVar("FittedT", bound=Record)
-Asking = Generator[Query, Array, T]
+type Asking[T] = Generator[Query, Array, T]
 
 
-class SumFitted(ABC, Generic[FittedT]):
+class SumFitted[FittedT: Record](ABC):
     """A `prelude` of other models may train first. Answers are means over the fold's patients.
 
     The state holds the prelude's, then its weights and the answers so far, and at last the weights.
@@ -145,7 +143,7 @@ class SumFitted(ABC, Generic[FittedT]):
         self._live = len(answers), asking, query
         return query
 
-    def learner(self, rows: TrainingRows) -> "SumLearner":
+    def learner(self, rows: TrainingRows) -> SumLearner:
         return SumLearner(self, rows)
 
     def weights(self, state: State) -> Nested:
@@ -161,7 +159,7 @@ class SumFitted(ABC, Generic[FittedT]):
     def accepts(self, weights: Nested) -> bool:
         try:
             return self.score(weights, self.recipe.blank_inputs(1)).logit.shape == (self.members, 1)
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             return False
 
     def score(self, weights: Nested, inputs: Inputs) -> Scores:

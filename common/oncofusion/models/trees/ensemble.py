@@ -39,7 +39,7 @@ class TreeEnsemble(ABC):
 
     @abstractmethod
     def grow(
-        self, site: "Grower", news: Array, memory: Memory, rng: np.random.Generator
+        self, site: Grower, news: Array, memory: Memory, rng: np.random.Generator
     ) -> tuple[list[list[float]], Memory]:
         """This round's nodes. `news` are all sites' trees of the round before."""
 
@@ -55,7 +55,7 @@ class TreeEnsemble(ABC):
     def update_size(self, state: State, round_index: int) -> int:
         return 0
 
-    def learner(self, rows: TrainingRows) -> "Grower":
+    def learner(self, rows: TrainingRows) -> Grower:
         return Grower(self, rows.balanced(self.recipe))
 
     def combine(
