@@ -13,6 +13,9 @@ from sklearn.metrics import roc_auc_score
 from disclosure.recording import Scale
 from oncofusion.models.trees.table import MEMBER, VALUES, binned, leaf_sums
 from oncofusion.preprocessing.origins import possible_origins
+from oncofusion.study.plan import Plan
+from oncofusion.study.spec import StudySpec
+from oncofusion_client.local.risk import membership_auc
 
 _WEIGHT_VARIANCE = 1 / 12  # of the sites' secret weights, which the manual states
 
@@ -27,6 +30,21 @@ def auc(trial, scores):
             ranks[cancer == label] = rankdata(own[cancer == label]) / ((cancer == label).sum() + 1)
         found[site] = roc_auc_score(trial.took_part[site], ranks)
     return found
+
+
+def mean_auc(trial, scores):
+    return np.mean(list(auc(trial, scores).values()))
+
+
+def told_at_approval(trial):
+    """The mean of the figures that the sites' operators are shown for a default study."""
+    spec = StudySpec(id="s", plan=Plan(), sites=dict.fromkeys(trial.cohorts, ""))
+    return np.mean(
+        [
+            membership_auc(spec, site, own.where(trial.took_part[site]))
+            for site, own in trial.cohorts.items()
+        ]
+    )
 
 
 def _sketched_columns(recording, trial, site):

@@ -12,8 +12,6 @@ from disclosure.recording import record
 from disclosure.trials import with_everyone, with_half, with_rare_types
 from oncofusion.models import model_names
 from oncofusion.study.plan import Plan
-from oncofusion.study.spec import StudySpec
-from oncofusion_client.local.risk import membership_auc
 from support.consortia import write_site, write_sparse_panel
 from support.helpers import real_data
 
@@ -43,10 +41,6 @@ def studied(release, tmp_path_factory):
     return study
 
 
-def mean_auc(trial, scores):
-    return np.mean(list(membership.auc(trial, scores).values()))
-
-
 @pytest.mark.parametrize("cohort", COHORTS)
 def test_no_difference_of_sums_is_a_patients_value(cohort, studied):
     study = studied(cohort)
@@ -73,7 +67,7 @@ def test_sketches_hardly_show_who_took_part(cohort, studied):
     study = studied(cohort)
     then, now = (
         max(
-            mean_auc(study.trial, own)
+            membership.mean_auc(study.trial, own)
             for own in membership.from_sketches(recording, study.trial).values()
         )
         for recording in (study.then, study.now)
@@ -85,13 +79,8 @@ def test_sketches_hardly_show_who_took_part(cohort, studied):
 def test_the_operator_is_told_the_risk_that_the_totals_leave(cohort, studied):
     study = studied(cohort)
     trial = study.trial
-    spec = StudySpec(id="s", plan=Plan(), sites=dict.fromkeys(trial.cohorts, ""))
-    told = [
-        membership_auc(spec, site, own.where(trial.took_part[site]))
-        for site, own in trial.cohorts.items()
-    ]
-    assert np.mean(told) == pytest.approx(
-        mean_auc(trial, membership.from_totals(study.now, trial)), abs=0.05
+    assert membership.told_at_approval(trial) == pytest.approx(
+        membership.mean_auc(trial, membership.from_totals(study.now, trial)), abs=0.05
     )
 
 

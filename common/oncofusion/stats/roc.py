@@ -28,7 +28,8 @@ def area_from_counts(controls: Array, cancers: Array) -> Array:
     control_shares = controls / controls.sum(axis=-1, keepdims=True).clip(_NOBODY)
     cancer_shares = cancers / cancers.sum(axis=-1, keepdims=True).clip(_NOBODY)
     below = control_shares.cumsum(axis=-1) - control_shares / 2  # a tie counts as half
-    return np.add(0.5, (cancer_shares * (below - 0.5)).sum(axis=-1) * controls.any(axis=-1))
+    above_chance: Array = (cancer_shares * (below - 0.5)).sum(axis=-1)
+    return 0.5 + above_chance * controls.any(axis=-1)
 
 
 def rank_sum_z(area: Array | float, controls: Array | float, cancers: Array | float) -> Array:
