@@ -44,8 +44,8 @@ def main() -> None:
         write_sparse_panel(root / "sparse", np.random.default_rng(0), (600, 480, 400, 320))
         for sites in [*parser.parse_args().sites, root / "sparse"]:
             trial = with_half(sites, root / "trials" / sites.name)
-            for version, env in (("0.1.0", release.env), ("today", None)):
-                table[sites.name, version] = figures(record(trial, {}, env), trial)
+            for version, code in (("0.1.0", release), ("today", None)):
+                table[sites.name, version] = figures(record(trial, {}, code), trial)
     print(pd.DataFrame(table).T.to_string(float_format="{:.3g}".format))
 
 

@@ -1,6 +1,7 @@
 """Other people's tables, as they were released, against pandas."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_the_cancerseek_workbook(tmp_path, drafted):
 
 
 def by(column, file, **options):
-    read = pd.read_excel if file.endswith("xlsx") else pd.read_csv
+    read = partial(pd.read_excel, engine="openpyxl") if file.endswith("xlsx") else pd.read_csv
     return lambda folder: read(folder / file, **options).set_index(column)
 
 

@@ -39,6 +39,10 @@ def on_retry(monkeypatch):
     return hooks
 
 
+def more_and_more():
+    return itertools.accumulate(itertools.count(1))
+
+
 def refusal(reply):
     return getattr(read_reply(reply), "reason", None)
 
@@ -122,17 +126,17 @@ def test_a_private_site_pays_once_however_little_room_it_has(
 def test_a_coordinator_goes_on_however_little_room_it_has(
     marked_data, tmp_path, plain_reports, on_retry
 ):
-    """Its disk is full after each reply, and then has one more page for each try."""
+    """Its disk is full after each reply, and then has a few more pages for each try."""
     with small_disk(tmp_path / "coordinator", 4 * MEGABYTE) as disk:
         federation = Federation(marked_data, tmp_path)
         federation.conduct(calm := federation.start(BRIEF, "calm"))
         study = federation.start(BRIEF)
-        pages = itertools.count(1)
+        pages = more_and_more()
         shown = set()
 
         def tap(site, content):
             nonlocal pages
-            pages = itertools.count(1)
+            pages = more_and_more()
             fill(disk)
             return federation.answer(site, content)
 

@@ -267,4 +267,5 @@ def true_between_leaves(claims, recording, trial):
 
 def patients_between(first, second):
     """Of two descriptions of one site."""
-    return abs(sum(first["cv_fold_sizes"]) - sum(second["cv_fold_sizes"]))
+    sizes = [sum(own.get("cv_fold_sizes") or own["part_sizes"]) for own in (first, second)]
+    return abs(sizes[0] - sizes[1])

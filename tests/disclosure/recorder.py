@@ -1,6 +1,6 @@
 """Run a study, and keep all that crosses the wire. It runs under today's code or the last release.
 
-    python recorder.py SITES CANDIDATES PLAN_AS_JSON OUT
+Each line of its input is JSON: [SITES, CANDIDATES, PLAN, OUT]. It answers with any fault, or null.
 
 It also scores the CANDIDATES with each member of the released model, as anyone who has it can.
 """
@@ -9,6 +9,7 @@ import json
 import pickle
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 from flwr.common.serde import message_from_proto
@@ -62,4 +63,10 @@ def record(sites, candidates, plan, out):
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]), Path(sys.argv[2]), json.loads(sys.argv[3]), Path(sys.argv[4]))
+    for line in sys.stdin:
+        sites, candidates, plan, out = json.loads(line)
+        try:
+            record(Path(sites), Path(candidates), plan, Path(out))
+            print("null", flush=True)
+        except Exception:  # noqa: BLE001
+            print(json.dumps(traceback.format_exc()), flush=True)

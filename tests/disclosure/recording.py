@@ -1,12 +1,13 @@
 """What a coordinator who follows the protocol holds after a study, read without the product."""
 
 import json
+import os
 import pickle
 import subprocess
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import msgpack
@@ -18,16 +19,29 @@ _LOG, _LOGIT = 1, 2
 _UNIT_OF_SUMS = 2.0**-22
 
 
-def record(trial, plan, env=None):
-    """`env` can put the last release on the path."""
+def record(trial, plan, release=None):
+    """By today's code, or by a release's."""
     out = trial.members.with_name("recording.pickle")
-    script = Path(__file__).with_name("recorder.py")
-    arguments = [script, trial.members, trial.candidates, json.dumps(plan), out]
-    done = subprocess.run([sys.executable, *arguments], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    recorder = _recorder(**(release.path if release else {}))
+    job = [str(trial.members), str(trial.candidates), plan, str(out)]
+    print(json.dumps(job), file=recorder.stdin, flush=True)
+    if fault := json.loads(recorder.stdout.readline()):
+        raise AssertionError(fault)
     kept = pickle.loads(out.read_bytes())
     out.unlink()
     return Recording(**kept)
+
+
+@cache
+def _recorder(**variables):
+    """It is kept for later studies, since loading takes longer than a small study does."""
+    return subprocess.Popen(
+        [sys.executable, Path(__file__).with_name("recorder.py")],
+        env=os.environ | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
 def decoded(item, name=""):

@@ -4,6 +4,7 @@ from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from disclosure import membership_probes as membership
@@ -21,9 +22,7 @@ FEW_ROUNDS = {"training": {"rounds": 4}}  # no probe of these studies reads a la
 
 
 def then_and_now(trial, plan, release):
-    return SimpleNamespace(
-        trial=trial, then=record(trial, plan, release.env), now=record(trial, plan)
-    )
+    return SimpleNamespace(trial=trial, then=record(trial, plan, release), now=record(trial, plan))
 
 
 @pytest.fixture(scope="module")
@@ -85,14 +84,22 @@ def test_the_operator_is_told_the_risk_that_the_totals_leave(cohort, studied):
 
 
 def test_the_released_model_does_not_show_the_patients_of_a_rare_type(release, tmp_path):
-    trial = with_half(real_data("cohorts/cancerseek"), tmp_path, change=with_rare_types)
-    study = then_and_now(trial, {"site_groups": 2}, release)
+    """Each half takes part in turn, since one half can score higher than the other by chance."""
+    sites = real_data("cohorts/cancerseek")
+    plan = {"site_groups": 2}
+    trial, other = (
+        with_half(sites, tmp_path / str(half), half, with_rare_types) for half in (0, 1)
+    )
+    study = then_and_now(trial, plan, release)
+    swapped = record(other, plan)
     for model in Plan().models:
-        then, now = (
-            max(membership.from_released_model(recording, trial, model).values())
-            for recording in (study.then, study.now)
-        )
-        assert now <= 0.6 and then > 0.9
+        assert max(membership.from_released_model(study.then, trial, model).values()) > 0.9
+        halves = [
+            membership.from_released_model(*own, model)
+            for own in ((study.now, trial), (swapped, other))
+        ]
+        print(model, areas := pd.DataFrame(halves).mean())
+        assert areas.max() <= 0.6
     for logits, _ in study.now.member_scores["logistic"].values():
         assert not np.ptp(logits, axis=0).any()
 
@@ -110,7 +117,7 @@ def test_no_model_gives_values_or_spans_where_patients_are_fewer_than_markers(re
         "site_groups": 3,
     }
     trial = with_everyone(tmp_path / "all", tmp_path)
-    then = record(trial, plan | {"models": ["cdai", "radmc"]}, release.env)
+    then = record(trial, plan | {"models": ["cdai", "radmc"]}, release)
     now = record(trial, plan | {"models": model_names()})
     assert {training.split(",")[0] for training, _ in reading.spans(then)} == {"cdai", "radmc"}
     assert reading.true_values(reading.lone_values(then), trial)
@@ -139,5 +146,5 @@ def test_release_one_let_two_runs_differ_by_one_patient(release, tmp_path):
         for site in "ab":
             write_site(tmp_path / str(size) / "all" / site, values[:size], np.arange(size) % 2)
         trial = with_everyone(tmp_path / str(size) / "all", tmp_path / str(size))
-        described.append(record(trial, {"describe_only": True}, release.env).descriptions["a"])
+        described.append(record(trial, {"describe_only": True}, release).descriptions["a"])
     assert reading.patients_between(*described) == 1

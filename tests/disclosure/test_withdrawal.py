@@ -14,7 +14,7 @@ from oncofusion.disclosure.overlaps import PATIENT, permitted_patients
 from oncofusion.errors import OncoFusionError
 from oncofusion.protocol.exchanges.deliver import Deliver
 from oncofusion.protocol.exchanges.describe import Describe
-from oncofusion.security.enrolment import Invitation
+from oncofusion.security.enrolment import Address, Invitation
 from oncofusion.study.plan import Plan
 from oncofusion_client import operations
 from oncofusion_client.cli.render import notice_text
@@ -34,7 +34,9 @@ def homes(tmp_path):
     for at, name in enumerate("abc"):
         (tmp_path / f"data/s{at:02}").rename(tmp_path / "data" / name)
     homes = make_homes(tmp_path / "data", tmp_path)
-    invitation = Invitation(address="127.0.0.1:1", authority=certificates.new_authority()[1])
+    invitation = Invitation(
+        address=Address.parse("127.0.0.1:1"), authority=certificates.new_authority()[1]
+    )
     operations.join(homes["a"], invitation)
     return homes
 

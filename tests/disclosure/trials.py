@@ -36,15 +36,15 @@ def with_everyone(sites, root):
     return Trial(root / "members", sites)
 
 
-def with_half(sites, root, seed=0, change=lambda site, samples: samples):
+def with_half(sites, root, half=0, change=lambda site, samples: samples):
     """Half of each class and type takes part. `change` may alter each site's table of samples."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     for site, folder in site_folders(sites).items():
         samples = read_text_table(folder / "samples.csv").sample(frac=1, random_state=rng)
         samples = samples.sort_values(
             list(samples.columns.intersection(["cancer", "cancer_type"])), kind="stable"
         )
-        samples = change(site, samples.assign(takes_part=np.arange(len(samples)) % 2 == 0))
+        samples = change(site, samples.assign(takes_part=np.arange(len(samples)) % 2 == half))
         for name, rows in (("candidates", samples), ("members", samples[samples.takes_part])):
             (root / name / site).mkdir(parents=True)
             for path in folder.glob("*.csv"):

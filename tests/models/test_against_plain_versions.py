@@ -51,7 +51,7 @@ def cancerseek(recipe, x, y, new):
     x, new = (np.hstack(recipe.raw(part))[:, places] for part in (x, new))
     cuts = np.quantile(x[y == 0], 0.95, axis=0)
     x, new = (part * (part > cuts * [0, 1, 1, 1, 1]) / x.std(axis=0) for part in (x, new))
-    return LogisticRegression(C=1e4, max_iter=1000).fit(x, y).decision_function(new)
+    return LogisticRegression(alpha=1e-4, max_iter=1000).fit(x, y).decision_function(new)
 
 
 def cdai(recipe, x, y, new):

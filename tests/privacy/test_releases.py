@@ -39,7 +39,12 @@ SPEC = StudySpec(id="s", plan=PLAN, sites={"a": ""})
 def regime_at(cohort):
     return regimes.PrivateRegime(
         SPEC,
-        SimpleNamespace(name="a", cohort=lambda: cohort, keep_predictions=lambda *_: None),
+        SimpleNamespace(
+            name="a",
+            cohort=lambda: cohort,
+            cover=lambda _, own: own,
+            keep_predictions=lambda *_: None,
+        ),
         None,
         CORES,
     )

@@ -61,7 +61,7 @@ def test_platt_scaling_matches_logistic_regression():
     label = (rng.random(20_000) < 0.3).astype(int)
     scores = 3 * rng.normal(1.5 * label) + 1
     found = calibrate(Distribution.of(scores[label == 1]), Distribution.of(scores[label == 0]))
-    expected = LogisticRegression(C=1e9).fit(scores[:, None], label)
+    expected = LogisticRegression(alpha=1e-9).fit(scores[:, None], label)
     assert found.slope == pytest.approx(expected.coef_.item(), rel=0.01)
     assert found.intercept == pytest.approx(expected.intercept_.item(), rel=0.01)
 
@@ -73,8 +73,8 @@ def test_thresholds_from_counts_keep_their_specificity_on_new_controls(sites, co
     company = [Company.NONE if sites == 1 else Company.MANY] * 2
     for _ in range(150 if sites < 100 else 60):
         total = sum(
-            class_counts(rng.normal(2.0 * cancer), cancer, patient, company, 5, rng)
-            for _ in range(sites)
+            class_counts(rng.normal(2.0 * cancer), cancer, patient, company, 5, draws)
+            for draws in rng.standard_normal((sites, len(cancer)))
         )
         found = calibrate_on_grid(*map(distribution_of, total[::-1]))
         reached.append(norm.cdf([found.threshold_95, found.threshold_99]))

@@ -15,7 +15,7 @@ from support.helpers import real_data
 @pytest.fixture(scope="module")
 def cancerseek():
     workbook = real_data("published/cancerseek/aar3247_tables_S1-S11.xlsx")
-    sheets = pd.read_excel(workbook, ["Table S4", "Table S5"], header=2)
+    sheets = pd.read_excel(workbook, ["Table S4", "Table S5"], header=2, engine="openpyxl")
     people = sheets["Table S4"].dropna(subset="Tumor type").set_index("Plasma sample ID #")
     omega = sheets["Table S5"].dropna(subset="Tumor type").set_index("Sample ID #")["Ω score"]
     return (

@@ -55,7 +55,7 @@ def test_logistic_its_calibration_and_its_thresholds_are_those_of_pooled_rows(se
     assert final.out_of_fold_auroc == pytest.approx(
         roc_auc_score(y, inner), abs=0.3 / np.bincount(y).min() ** 0.5
     )
-    line = LogisticRegression(C=1e6).fit(inner[:, None], y)
+    line = LogisticRegression(alpha=1e-6).fit(inner[:, None], y)
     weights = np.where(truth, y.mean() / truth.mean(), (1 - y.mean()) / (1 - truth.mean()))
     risks = found.probability, expit(line.decision_function(expected[:, None]))
     means = [np.average(risk, weights=weights) for risk in risks]

@@ -1,5 +1,6 @@
 """The last release, built from git history."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -28,5 +29,6 @@ def built_release(root):
     [wheel] = source.glob("dist/*.whl")
     with zipfile.ZipFile(wheel) as files:
         files.extractall(root / "installed")
+    compileall.compile_dir(root / "installed", quiet=1)
     path = {"PYTHONPATH": str(root / "installed")}
     return SimpleNamespace(source=source, path=path, env=os.environ | path)

@@ -124,7 +124,7 @@ def _open_workbook(path: Path) -> Iterator[CalamineWorkbook]:
                     raise OncoFusionError(
                         f"{path}: over the limit of 1 GB unpacked. Save it as CSV."
                     )
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             yield book
     except (CalamineError, zipfile.BadZipFile) as error:
         raise OncoFusionError(f"{path}: not a workbook that can be read ({error}).") from None

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 lazy import torch
+lazy from threadpoolctl import threadpool_limits
 
 from oncofusion.errors import OncoFusionError
 
@@ -19,15 +20,18 @@ class _CorePool(ThreadPoolExecutor):
         super().__init__(threads, "core", initializer=use_one_core)
         # Torch gives the latest count to each thread that has none yet, so settle this thread's.
         self._callers_threads = torch.get_num_threads()
+        # NumPy's idle threads would spin on the cores that other trainings need.
+        self._blas_limit = threadpool_limits(1, "blas")
 
     def __exit__(self, *error: Any) -> None:
 
         self.shutdown()
         torch.set_num_threads(self._callers_threads)
+        self._blas_limit.restore_original_limits()
 
 
 def core_pool(threads: int | None = None) -> ThreadPoolExecutor:
-    """Used in a `with` block, it leaves no setting of torch changed."""
+    """Used in a `with` block, it leaves no setting of torch or NumPy changed."""
     return _CorePool(threads or core_count())
 
 

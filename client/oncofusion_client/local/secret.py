@@ -21,7 +21,9 @@ class Secret:
         digest = hashlib.sha256(json.dumps([*cohort.sample_ids, *cohort.cancer.tolist()]).encode())
         for _, assay in sorted(cohort.measurements.assays.items()):
             by_name = sorted(range(len(assay.markers)), key=assay.markers.__getitem__)
-            values = assay.values[:, by_name[:: 1 + len(by_name) // _MARKERS]]
+            kept = by_name[:: 1 + len(by_name) // _MARKERS]
+            # The number in a censored cell must change nothing.
+            values = np.where(assay.censoring[:, kept], np.nan, assay.values[:, kept])
             digest.update(np.argsort(values, axis=0, kind="stable").tobytes())
         self._seed = digest.hexdigest()
 

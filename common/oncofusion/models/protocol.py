@@ -62,12 +62,18 @@ class TrainingRows:
             digest.update(np.nan_to_num(scores).tobytes())
         return digest.hexdigest()
 
+    def with_origins_of_groups(self, minimum: int) -> TrainingRows:
+        shares = self.sample_weights()
+        return replace(
+            self, origin=origins_of_groups(self.origin, self.inner_fold, shares, minimum)
+        )
+
     def without_lone_values(
         self, summed: Array, minimum: int, secret: np.random.Generator
     ) -> TrainingRows:
         """Made fit for gradients over the `summed` rows, which split by origin and by class."""
         shares = self.sample_weights()
-        origin = origins_of_groups(self.origin, self.inner_fold, shares, minimum)
+        origin = self.with_origins_of_groups(minimum).origin
         scores = [part.copy() for part in self.inputs.scores]
         for part in scores:
             for rows, classes in ((summed & (origin >= 0), origin), (summed, self.cancer)):

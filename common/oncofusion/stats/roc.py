@@ -125,5 +125,5 @@ def average_precision(cancers: Distribution, controls: Distribution, patients: i
 
 def roc_curve(cancers: Distribution, controls: Distribution) -> tuple[Array, Array]:
     """False-positive rates and sensitivities, both rising from 0 to 1."""
-    cuts = np.append(np.union1d(cancers.points, controls.points)[::-1], -np.inf)
+    cuts = np.concatenate([np.union1d(cancers.points, controls.points)[::-1], [-np.inf]])
     return controls.share_above(cuts), cancers.share_above(cuts)

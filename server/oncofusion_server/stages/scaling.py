@@ -24,7 +24,7 @@ from oncofusion_server.stages.points import Points
 _COVARIATE_SCALES = {"age": (60.0, 15.0), "sex": (0.5, 0.5)}  # typical mean and deviation
 _CODES_PER_MODALITY = 1024  # wide tables get fewer bins
 _FLATTENED_SHARE = 0.25  # of a marker's values, lost to the common limit, that merits a finding
-_LOG_UNIT_SHARE = 0.05  # of the positive values lie where the logarithm turns linear
+_LOG_UNIT_DEVIATIONS = 3  # below the mean logarithm, the logarithm turns linear
 _TIE = 1e-6  # of single-precision values
 
 
@@ -161,14 +161,22 @@ def _transforming(kind: Kind, raw: Points) -> Transforming:
     transform = np.full(len(raw.values), Transform.IDENTITY)
     unit = np.ones(len(raw.values), np.float32)
     if kind.transform is Transform.LOG:
-        zeros = raw.mean(raw.values <= 0)
-        low_end = raw.quantiles((zeros + (1 - zeros) * _LOG_UNIT_SHARE)[:, None])[:, 0]
+        low_end = _low_end(raw)
         logs = (raw.lowest >= 0) & (low_end > 0)
         transform[logs] = Transform.LOG
         unit[logs] = low_end[logs]
     elif kind.transform is Transform.LOGIT:
         transform[(raw.lowest >= 0) & (raw.highest <= 1)] = Transform.LOGIT
     return Transforming(transform=transform, unit=unit)
+
+
+def _low_end(raw: Points) -> Array:
+    """Of the positive values, taken as log-normal, since the lowest group's mean lies too high."""
+    is_positive = raw.values > 0
+    positive = Points(np.log(np.where(is_positive, raw.values, 1)), raw.weights * is_positive)
+    centre = positive.mean(positive.values)
+    spread = np.sqrt(positive.mean((positive.values - centre[:, None]) ** 2))
+    return np.exp(centre - _LOG_UNIT_DEVIATIONS * spread) * (positive.total > 0)
 
 
 def _bin_count(markers: int, features: Features) -> int:

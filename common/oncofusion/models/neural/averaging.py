@@ -87,8 +87,9 @@ class LocalSteps:
         self._model = model
         self._network = model.network
         minimum = model.network.plan.minimum_group_size
-        everyone = np.ones(len(rows.cancer), bool)
-        rows = self._rows = rows.without_lone_values(everyone, minimum, rows.secret_stream())
+        # Values stay as they are. A fold keeps only markers that a group carries, and no two members
+        # or folds take the same steps, so no difference of updates leaves fewer carriers.
+        rows = self._rows = rows.with_origins_of_groups(minimum)
         self._table = self._network.table(rows.inputs, rows.device)
         self._sampler = rows.sampler()
         self._patients = [
