@@ -64,3 +64,11 @@ class Points:
         cumulative = np.cumsum(self.weights, axis=1, dtype=np.float64) / self.total.clip(1)[:, None]
         index = np.stack([(cumulative < share[:, None]).sum(axis=1) for share in shares.T], axis=1)
         return np.take_along_axis(self.values, index.clip(0, self.values.shape[1] - 1), axis=1)
+
+    def smooth_quantiles(self, shares: Array) -> Array:
+        """Likewise, but between the points, each of which stands at the middle of its group."""
+        middles = np.cumsum(self.weights, axis=1, dtype=np.float64) - self.weights / 2
+        middles /= self.total.clip(1)[:, None]
+        return np.array(
+            [np.interp(*own) for own in zip(shares, middles, self.values, strict=True)]
+        ).reshape(shares.shape)

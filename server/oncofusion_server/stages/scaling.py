@@ -188,7 +188,7 @@ def _bin_count(markers: int, features: Features) -> int:
 def _bins(scores: Points, bins: int) -> tuple[Array, Array]:
     """Equal shares of the values above the floor, where a detection limit ties many."""
     floor = scores.mean(scores.values <= scores.lowest[:, None] + _TIE)[:, None]
-    knots = scores.quantiles(floor + (1 - floor) * np.linspace(0, 1, bins + 1))
+    knots = scores.smooth_quantiles(floor + (1 - floor) * np.linspace(0, 1, bins + 1))
     knots[:, 0] = scores.lowest
     codes = piecewise_linear(scores.values.T, knots)
     return knots, np.einsum("pbm,mp->mb", codes, scores.weights) / scores.total[:, None]
