@@ -1,12 +1,16 @@
 """Each probe fails against today's sites, and succeeds against those of release 0.1.0."""
 
+import shutil
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import oncofusion
+from disclosure import gradient_probes
 from disclosure import membership_probes as membership
 from disclosure import reading_probes as reading
 from disclosure.recording import record
@@ -14,7 +18,7 @@ from disclosure.trials import with_everyone, with_half, with_rare_types
 from oncofusion.models import model_names
 from oncofusion.study.plan import Plan
 from support.consortia import write_site, write_sparse_panel
-from support.helpers import real_data
+from support.helpers import read_text_table, real_data
 
 pytestmark = pytest.mark.xdist_group("curious")
 COHORTS = ["cancerseek", "delfi", "sparse"]
@@ -148,3 +152,40 @@ def test_release_one_let_two_runs_differ_by_one_patient(release, tmp_path):
         trial = with_everyone(tmp_path / str(size) / "all", tmp_path / str(size))
         described.append(record(trial, {"describe_only": True}, release).descriptions["a"])
     assert reading.patients_between(*described) == 1
+
+
+def test_no_bin_of_the_networks_gradient_gives_a_value(tmp_path):
+    """Release 0.1.0 had other knots. So this probe is proved on today's code without its rule."""
+    unruled = shutil.copytree(Path(oncofusion.__file__).parent, tmp_path / "code/oncofusion")
+    (unruled / "disclosure/neighbours.py").write_text("as_group_means = lambda values, *_: values")
+    release = SimpleNamespace(path={"PYTHONPATH": str(unruled.parent)})
+    write_sparse_panel(tmp_path / "all", np.random.default_rng(0), (100, 100, 100), genes=20)
+    trial = with_everyone(tmp_path / "all", tmp_path)
+    plan = FEW_ROUNDS | {"models": ["oncofusion"], "features": {"bins": 8}}
+    study = then_and_now(trial, plan, release)
+    then, now = (
+        gradient_probes.true_values(gradient_probes.values_in_thin_bins(recording), trial)
+        for recording in (study.then, study.now)
+    )
+    print(len(then), len(now))
+    assert len(then) >= 5 and not now
+
+
+def test_a_gene_that_few_patients_carry_is_not_named(release, tmp_path):
+    rng = np.random.default_rng(0)
+    for site, common in {"a": "KRAS", "b": "APC", "c": "EGFR"}.items():
+        folder = tmp_path / "all" / site
+        write_site(folder, rng.normal(size=(60, 3)), np.arange(60) % 2)
+        ids = read_text_table(folder / "samples.csv").sample_id
+        genes = ["VHL", *[common] * 19, *["TP53"] * 40]
+        calls = {"Tumor_Sample_Barcode": ids, "Hugo_Symbol": genes, "t_depth": 1000}
+        pd.DataFrame(calls | {"t_alt_count": rng.integers(5, 90, 60)}).to_csv(
+            folder / "mutation.maf", sep="\t", index=False
+        )
+    trial = with_everyone(tmp_path / "all", tmp_path)
+    study = then_and_now(trial, FEW_ROUNDS | {"models": ["logistic"]}, release)
+    assert "VHL fraction" in study.then.descriptions["a"]["assays"]["mutation"]["markers"]
+    assert "VHL" not in str(study.now.descriptions)
+    # Where a site does not name a gene, it is zero, and not missing.
+    scaling = study.now.recipes["final"]["modalities"]["mutation"]["scaling"]
+    assert "TP53 fraction" in scaling["markers"]

@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oncofusion.disclosure.members import as_their_mean, gathered_by_origin, origins_of_groups
-from oncofusion.disclosure.sums import moments_by_class, products_of_pairs, without_lone_values
+from oncofusion.disclosure.neighbours import as_group_means
+from oncofusion.disclosure.sums import (
+    moments_by_class,
+    products_of_pairs,
+    with_few_rounded,
+    without_lone_values,
+)
 from oncofusion.study.plan import Plan
 
 K = 5
@@ -81,3 +87,41 @@ def test_members_become_their_mean_whichever_markers_each_chose():
     merged = as_their_mean(weights, chosen)
     np.testing.assert_allclose((merged * chosen).mean(axis=0), (weights * chosen).mean(axis=0))
     assert all(len(set(own[used])) <= 1 for own, used in zip(merged.T, chosen.T, strict=True))
+
+
+def test_a_class_at_an_upper_limit_hides_its_one_other_value():
+    def sums(value):
+        values = np.where((CANCER == 1) | (np.arange(100) < 20), 100.0, 1.0)[:, None]
+        values[20:44] = 1 + 99 * CANCER[20:44, None]
+        values[1] = value
+        padded = np.vstack([values, np.ones((60, 1))])
+        return moments_by_class(padded, np.append(CANCER, [0] * 60), 2, K, secret())
+
+    np.testing.assert_array_equal(sums(60), sums(46))
+
+
+def test_a_flattened_marker_keeps_its_gaps():
+    values = column([0])
+    values[50:60] = np.nan
+    assert np.isnan(without_lone_values(values, CANCER, K, secret())).sum() == 10
+
+
+@pytest.mark.parametrize("patients", [7, 40])
+def test_a_few_gaps_become_a_group_or_none_and_are_right_on_average(patients):
+    counts = np.tile(np.arange(patients + 1), (4000, 1))
+    shown = with_few_rounded(counts, patients, K, secret())
+    fewer = np.minimum(shown, patients - shown)
+    assert ((fewer == 0) | (fewer >= K)).all()
+    np.testing.assert_allclose(shown.mean(axis=0), counts[0], atol=0.2)
+
+
+def test_a_network_trains_on_no_patients_own_value():
+    values = secret().normal(size=(100, 3))
+    values[:30, 1] = np.nan
+    values[3:, 2] = 0
+    shown = as_group_means(values, np.full(3, 7.0), K, secret())
+    np.testing.assert_array_equal(np.isnan(shown), np.isnan(values))
+    for own, grouped in zip(values[30:, :2].T, shown[30:, :2].T, strict=True):
+        assert not np.isin(grouped, own).any() and np.corrcoef(own, grouped)[0, 1] > 0.95
+    assert np.unique(shown[:, 0], return_counts=True)[1].min() == K
+    assert shown[:, 2].tolist() == [7] * 3 + [0] * 97

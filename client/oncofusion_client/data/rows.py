@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -97,9 +98,10 @@ class Rows:
 
     def _workbook(self) -> Iterator[list[object]]:
         with _open_workbook(self.path) as book:
+            sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
             names = {name.strip().casefold(): name for name in book.sheet_names}
             if self._sheet is None:
-                filled = [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+                filled = [name for name in book.sheet_names if sheet(name).height]
             else:
                 filled = [*filter(None, [names.get(self._sheet.strip().casefold())])]
             if len(filled) != 1:
@@ -107,7 +109,7 @@ class Rows:
                     f"{self.name}: name one of the sheets {some(book.sheet_names, 15)} in "
                     f"site.toml."
                 )
-            yield from cast(Iterator[list[object]], book.get_sheet_by_name(filled[0]).iter_rows())
+            yield from cast(Iterator[list[object]], sheet(filled[0]).iter_rows())
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -124,7 +126,7 @@ def _open_workbook(path: Path) -> Iterator[CalamineWorkbook]:
                     raise OncoFusionError(
                         f"{path}: over the limit of 1 GB unpacked. Save it as CSV."
                     )
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+        with CalamineWorkbook.from_path(path) as book:
             yield book
     except (CalamineError, zipfile.BadZipFile) as error:
         raise OncoFusionError(f"{path}: not a workbook that can be read ({error}).") from None

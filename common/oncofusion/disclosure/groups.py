@@ -28,6 +28,11 @@ def withheld(count: int, minimum: int) -> int | None:
     return None if 0 < count < minimum else count
 
 
+def named_by_a_group(values: Array, unlisted: float, minimum: int) -> Array:
+    """For each column of [patients, markers]: whether a group has a value that files list."""
+    return np.count_nonzero(~np.isnan(values) & (values != unlisted), axis=0) >= minimum
+
+
 def merged_runs(counts: Array, minimum: int) -> Array:
     """[..., cells] of patients to the run of neighbouring cells that each joins, numbered from 0.
 

@@ -125,14 +125,14 @@ def _group_means(sample: Array, edges: Array, minimum: int, secret: np.random.Ge
 
     weights = secret_weights(sample.shape, secret)
     means = by_group(weights * sample) / by_group(weights).clip(1e-9)
-    if (tied := _in_ties(sample, minimum)).any():
+    if (tied := in_ties(sample, minimum)).any():
         ties = by_group(tied)
         exposed = (ties > 0) & (np.diff(edges) - ties < minimum)
         means[exposed] = by_group(sample * tied)[exposed] / ties[exposed]
     return means
 
 
-def _in_ties(ordered: Array, length: int) -> Array:
+def in_ties(ordered: Array, length: int) -> Array:
     """Where each sorted row has a run of at least `length` equal values."""
     starts = ordered[:, : 1 - length] == ordered[:, length - 1 :]
     tied = np.zeros(ordered.shape, bool)

@@ -73,7 +73,8 @@ def without_lone_values(
     shown = values.copy()
     flattened = is_lone(np.ones(len(values)))
     is_shared = counted @ (values[:, flattened] == ties.value[flattened]) >= minimum - _ROUNDING
-    shown[:, flattened] = np.where(is_shared, ties.value[flattened], np.nan)
+    is_known = ~np.isnan(values[:, flattened])
+    shown[:, flattened] = np.where(is_shared & is_known, ties.value[flattened], np.nan)
 
     labels, index = np.unique(classes, return_inverse=True)
     lone_in_class = np.array([is_lone(classes == label) for label in labels]) & ~flattened
@@ -85,7 +86,27 @@ def without_lone_values(
     weights = averaged * secret_weights((len(values), 1), secret)
     means = np.nansum(weights * values[:, markers], axis=0) / weights.sum(axis=0)
     shown[:, markers] = np.where(lone, means, values[:, markers])
+
+    # A class can have a commonest value of its own, such as an upper limit.
+    for rows in (classes == label for label in labels):
+        own_carries, own_ties = carriers_of(shown[rows])
+        is_other_tie = (own_ties.length >= minimum) & (own_ties.value != ties.value)
+        joins = is_other_tie & (counted[rows] @ own_carries < minimum - _ROUNDING)
+        shown[rows] = np.where(own_carries & joins, own_ties.value, shown[rows])
     return shown
+
+
+def with_few_rounded(
+    counts: Array, patients: Array | int, minimum: int, secret: np.random.Generator
+) -> Array:
+    """Counts among so many patients. If under a group is in or out, it becomes a group or nobody.
+
+    The choice is random, and right on average, since many small sites' counts must still add up.
+    """
+    fewer = np.minimum(counts, patients - counts)
+    group = np.where(np.less(patients, 2 * minimum), patients, minimum)
+    rounded = np.where(fewer < minimum, group * (secret.random(fewer.shape) * group < fewer), fewer)
+    return np.where(fewer == counts, rounded, patients - rounded)
 
 
 def moments_by_class(
@@ -97,7 +118,7 @@ def moments_by_class(
     shown = np.where(known, shown, 0).astype(np.float64)
     in_class = 1.0 * (classes == np.arange(class_count)[:, None])
     weights = in_class * secret_weights((len(values),), secret)
-    counts = in_class @ known
+    counts = with_few_rounded(in_class @ known, in_class.sum(axis=1)[:, None], minimum, secret)
     # Scaled to the count, so that no count shows a patient's weight.
     scale = counts / (weights @ known).clip(_ROUNDING)
     return np.stack([counts, weights @ shown * scale, weights @ np.square(shown) * scale])

@@ -1,6 +1,7 @@
 """What a model must do to be trained across sites and used afterwards."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.special import softmax
 
 from oncofusion.disclosure.members import origins_of_groups
+from oncofusion.disclosure.neighbours import as_group_means
 from oncofusion.disclosure.sums import without_lone_values
 from oncofusion.preprocessing.balancing import balancing_mask
 from oncofusion.preprocessing.recipe import Inputs, Recipe
@@ -67,6 +69,18 @@ class TrainingRows:
         return replace(
             self, origin=origins_of_groups(self.origin, self.inner_fold, shares, minimum)
         )
+
+    def in_groups(self, recipe: Recipe, minimum: int) -> TrainingRows:
+        """Made fit for gradients of a network that codes markers in bins."""
+        size = minimum * math.ceil(len(self.patient) / max(1, len(np.unique(self.patient))))
+        secret = self.secret_stream("groups")
+        scores = [
+            as_group_means(own, np.median(modality.scaling.knots, axis=1), size, secret)
+            if modality.scaling.bin_means.size
+            else own
+            for modality, own in zip(recipe.modalities.values(), self.inputs.scores, strict=True)
+        ]
+        return replace(self, inputs=replace(self.inputs, scores=scores))
 
     def without_lone_values(
         self, summed: Array, minimum: int, secret: np.random.Generator

@@ -1,6 +1,7 @@
 """Areas under the ROC and precision-recall curves."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from oncofusion.stats.distribution import Distribution
 from oncofusion.stats.estimates import Effect, Figure, Tally
 
 _REPLICATES = 300  # a standard error is then right to about 4%
+_CELLS_AT_ONCE = 2**17
 _NOBODY = 1e-9  # in place of a count of zero, which would divide
 
 
@@ -28,13 +30,13 @@ def area_from_counts(controls: Array, cancers: Array) -> Array:
     control_shares = controls / controls.sum(axis=-1, keepdims=True).clip(_NOBODY)
     cancer_shares = cancers / cancers.sum(axis=-1, keepdims=True).clip(_NOBODY)
     below = control_shares.cumsum(axis=-1) - control_shares / 2  # a tie counts as half
-    above_chance: Array = (cancer_shares * (below - 0.5)).sum(axis=-1)
-    return 0.5 + above_chance * controls.any(axis=-1)
+    return np.asarray(0.5 + (cancer_shares * (below - 0.5)).sum(axis=-1) * controls.any(axis=-1))
 
 
 def rank_sum_z(area: Array | float, controls: Array | float, cancers: Array | float) -> Array:
     """How many standard errors an AUROC lies from chance, by the Mann-Whitney test."""
-    return np.abs(area - 0.5) * np.sqrt(12 * controls * cancers / (controls + cancers + 1))
+    precision = 12 * controls * cancers / (controls + cancers + 1)
+    return np.asarray(np.abs(area - 0.5) * np.sqrt(precision))
 
 
 def delong(value: float, cancers: Tally, controls: Tally) -> Figure:
@@ -96,22 +98,33 @@ def bootstrap_precision(
     scores: Array, cancer: Array, patient: Array, rng: np.random.Generator
 ) -> Figure:
     """AUPRC, with its variance over patients redrawn within each class. No replicate is kept."""
-    level = np.unique(-scores, return_inverse=True)[1]
-    members = [np.unique(patient[cancer == label], return_inverse=True)[1] for label in (0, 1)]
+    order = np.argsort(-scores, kind="stable")
+    is_cancer = cancer[order] == 1
+    ends_of_ties = np.searchsorted(-scores[order], -scores[order][is_cancer], "right") - 1
+    # A patient with both labels is drawn in each class.
+    keys, member = np.unique(patient + cancer * (patient.max() + 1), return_inverse=True)
+    cancers = int(np.count_nonzero(keys > patient.max()))
 
-    def area(weights: list[Array]) -> float:
-        false, true = (
-            np.bincount(level[cancer == label], weights[label], level.max() + 1) for label in (0, 1)
-        )
-        return float(true @ (true.cumsum() / (true + false).cumsum().clip(1)) / true.sum())
+    def areas(times_drawn: Array) -> Array:
+        """Of [replicates, patients]."""
+        weights = times_drawn[:, member[order]]
+        true = (weights * is_cancer).cumsum(axis=1)[:, ends_of_ties]
+        called = weights.cumsum(axis=1)[:, ends_of_ties]
+        return np.average(true / called.clip(1), axis=1, weights=weights[:, is_cancer])
 
-    def draw(member: Array) -> Array:
-        count = member.max() + 1
-        return np.bincount(rng.integers(count, size=count), minlength=count)[member]
+    def draw(replicates: int, size: int) -> Array:
+        drawn = rng.integers(size, size=(replicates, size)) + size * np.arange(replicates)[:, None]
+        return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
 
-    replicates = [area([*map(draw, members)]) for _ in range(_REPLICATES)]
-    value = min(1.0, area([np.ones(len(member)) for member in members]))
-    return Figure(value=value, variance=np.var(replicates, ddof=1), patients=members[1].max() + 1)
+    at_once = max(1, _CELLS_AT_ONCE // len(scores))
+    replicates = [
+        areas(np.hstack([draw(len(batch), len(keys) - cancers), draw(len(batch), cancers)]))
+        for batch in batched(range(_REPLICATES), at_once, strict=False)
+    ]
+    value = min(1.0, areas(np.ones((1, len(keys)))).item())
+    return Figure(
+        value=value, variance=np.var(np.concatenate(replicates), ddof=1), patients=cancers
+    )
 
 
 def average_precision(cancers: Distribution, controls: Distribution, patients: int) -> Figure:

@@ -102,12 +102,26 @@ def _pool(
         flagged[rows] += summary.flagged * len(parts) / len(summary.sketches)
         for sketch in (summary.sketches[part] for part in parts):
             converted = Sketch(means=sketch.means / factors[:, None], sizes=sketch.sizes)
-            sketches.append((rows, converted))
+            if summary.unlisted_are_zero:
+                sketches.append(
+                    (np.arange(len(markers)), _with_zeros(converted, rows, len(markers)))
+                )
+            else:
+                sketches.append((rows, converted))
             measured += sketch.sizes.sum(axis=1).max(initial=0)
     lower, upper = apply_stated_limits(markers, lower, upper, features.limits.get(modality, {}))
     points = Points.pool(sketches, len(markers))
     limited = replace(points, values=points.values.clip(lower[:, None], upper[:, None]))
     return _Pooled(markers, limited, lower, upper, flagged, measured)
+
+
+def _with_zeros(sketch: Sketch, rows: Array, markers: int) -> Sketch:
+    """For all the markers, of which those that the site does not list are zero in everyone."""
+    means, sizes = np.zeros((2, markers, sketch.means.shape[1]), np.float32)
+    sizes[:, -1] = sketch.sizes.sum(axis=1).max(initial=0)
+    means[rows] = sketch.means
+    sizes[rows] = sketch.sizes
+    return Sketch(means=means, sizes=sizes)
 
 
 def _in_common_units(limits: Array, factors: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oncofusion.disclosure.members import summed_by_class
-from oncofusion.disclosure.sums import moments_by_class
+from oncofusion.disclosure.sums import moments_by_class, with_few_rounded
 from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.preprocessing.recipe import precision
@@ -54,9 +54,10 @@ def _count_gaps(
 ) -> None:
     """Over each whole class, since its cross-validation parts may be too small to count."""
     counted = patients.first_sample & patients.reported
+    minimum = patients.minimum
     present = counted & observed.any(axis=1)
     count, total, _ = moments_by_class(
-        factors[present, None], patients.cancer[present], 2, patients.minimum, secret
+        factors[present, None], patients.cancer[present], 2, minimum, secret
     )[..., 0]
     mean_factors = np.divide(total, count, out=np.ones(2), where=count > 0)
     for label in (0, 1):
@@ -65,6 +66,11 @@ def _count_gaps(
         shown = label if (counted & (patients.cancer == label)).any() else 1 - label
         described = counted & (patients.cancer == shown)
         scale = sums.patients[label] / np.count_nonzero(described)
-        sums.present[label] = scale * np.count_nonzero(described & present)
+        with_modality = with_few_rounded(
+            np.array(np.count_nonzero(described & present)), int(described.sum()), minimum, secret
+        )
+        measured = observed[described & present]
+        with_marker = with_few_rounded(measured.sum(axis=0), len(measured), minimum, secret)
+        sums.present[label] = scale * with_modality
         sums.precision[label] = sums.present[label] * mean_factors[shown]
-        sums.observed[label] = scale * observed[described].sum(axis=0)
+        sums.observed[label] = sums.present[label] * with_marker / max(1, len(measured))

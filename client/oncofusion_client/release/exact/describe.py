@@ -1,8 +1,15 @@
 """A site's description: counts of patients, detection limits and sketches of distributions."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from oncofusion.disclosure.groups import in_whole_groups, minimum_across_classes, withheld
+from oncofusion.disclosure.groups import (
+    in_whole_groups,
+    minimum_across_classes,
+    named_by_a_group,
+    withheld,
+)
 from oncofusion.disclosure.members import GROUPS_OF_AN_ORIGIN
 from oncofusion.disclosure.partition import groups_by_level, named_levels
 from oncofusion.disclosure.sketches import Detail, blurred_counts, sketch, sketched_patients
@@ -38,14 +45,17 @@ def describe(
     ]
     markers = sum(len(assay.markers) for assay in cohort.measurements.assays.values())
     assays = {}
-    for name, assay in cohort.measurements.assays.items():
+    for name, whole in cohort.measurements.assays.items():
+        assay = _with_shared_names(whole, counted, minimum)
+        if not assay.markers:
+            continue
         inferred = unflagged_limits(name, assay, counted, cohort.cancer, minimum)
         remarks = {
             "unflagged_limits": [
                 assay.markers[at]
                 for at in np.flatnonzero((np.abs(inferred) < NO_LIMIT).any(axis=0))
             ],
-            "constant_at_site": admitted.constant[name],
+            "constant_at_site": [] if assay.open_panel else admitted.constant[name],
             "restated_label": restating_markers(assay, counted, cohort.cancer, minimum),
         }
         stated = plan.features.limits.get(name, {})
@@ -65,6 +75,19 @@ def describe(
         merged_repeats=bool(admitted.merged),
         trained_given_model=trained_given_model,
         sealed_keys=sealed_keys,
+    )
+
+
+def _with_shared_names(assay: Assay, rows: Array, minimum: int) -> Assay:
+    """If the patients' rows named the markers, a name can be one patient's result."""
+    if not assay.open_panel:
+        return assay
+    kept = np.flatnonzero(named_by_a_group(assay.values[rows], assay.unlisted, minimum))
+    return replace(
+        assay,
+        markers=[assay.markers[at] for at in kept],
+        values=assay.values[:, kept],
+        censoring=assay.censoring[:, kept],
     )
 
 

@@ -106,7 +106,8 @@ class ExactRegime(Regime):
             return np.count_nonzero(counted) / study.recipes[fold.name].patients
 
         def generator_of(name: str) -> np.random.Generator:
-            return self._spec.random(name, study.site, request.round)
+            spec = self._spec
+            return patients.secret.stream(spec.plan.seed, spec.attempt, name, request.round)
 
         return study.train(request, self.memories, share_of, generator_of)
 

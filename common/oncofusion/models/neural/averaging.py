@@ -87,9 +87,10 @@ class LocalSteps:
         self._model = model
         self._network = model.network
         minimum = model.network.plan.minimum_group_size
-        # Values stay as they are. A fold keeps only markers that a group carries, and no two members
-        # or folds take the same steps, so no difference of updates leaves fewer carriers.
-        rows = self._rows = rows.with_origins_of_groups(minimum)
+        # A fold keeps only markers that a group carries, and no members or folds take the same
+        # steps. So no difference of updates leaves one carrier, as it can with sums.
+        rows = rows.with_origins_of_groups(minimum).in_groups(model.network.recipe, minimum)
+        self._rows = rows
         self._table = self._network.table(rows.inputs, rows.device)
         self._sampler = rows.sampler()
         self._patients = [
