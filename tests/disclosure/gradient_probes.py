@@ -51,11 +51,14 @@ def values_in_thin_bins(recording):
     return claims
 
 
-def true_values(claims, trial):
-    """The marker and value of each claim that is a patient's, to five digits."""
-    found = set()
-    for modality, marker, value in claims:
-        for cohort in trial.cohorts.values():
-            own = cohort.measurements.assays[modality].columns([marker])[0]
-            found |= {(marker, true) for true in own[np.isclose(own, value, 1e-5, 0)]}
-    return found
+def are_true(claims, trial):
+    """For each claim, whether it is some patient's value to four digits."""
+    return [
+        any(
+            np.isclose(
+                cohort.measurements.assays[modality].columns([marker])[0], value, 1e-4, 0
+            ).any()
+            for cohort in trial.cohorts.values()
+        )
+        for modality, marker, value in claims
+    ]

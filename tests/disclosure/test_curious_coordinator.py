@@ -159,16 +159,21 @@ def test_no_bin_of_the_networks_gradient_gives_a_value(tmp_path):
     unruled = shutil.copytree(Path(oncofusion.__file__).parent, tmp_path / "code/oncofusion")
     (unruled / "disclosure/neighbours.py").write_text("as_group_means = lambda values, *_: values")
     release = SimpleNamespace(path={"PYTHONPATH": str(unruled.parent)})
-    write_sparse_panel(tmp_path / "all", np.random.default_rng(0), (100, 100, 100), genes=20)
+    rng = np.random.default_rng(0)
+    cancer = np.arange(40) % 2
+    for site in "abc":
+        is_detected = rng.random((40, 40)) < np.linspace(0.15, 0.5, 40)
+        values = rng.lognormal(0.5 * cancer[:, None], 1, (40, 40)) * is_detected
+        write_site(tmp_path / "all" / site, values.round(5), cancer, "protein")
     trial = with_everyone(tmp_path / "all", tmp_path)
     plan = FEW_ROUNDS | {"models": ["oncofusion"], "features": {"bins": 8}}
     study = then_and_now(trial, plan, release)
     then, now = (
-        gradient_probes.true_values(gradient_probes.values_in_thin_bins(recording), trial)
+        gradient_probes.are_true(gradient_probes.values_in_thin_bins(recording), trial)
         for recording in (study.then, study.now)
     )
-    print(len(then), len(now))
-    assert len(then) >= 5 and not now
+    assert sum(then) >= 5 and np.mean(then) > 0.25
+    assert np.mean(now) < 0.01  # the means of groups, of which a few match by chance
 
 
 def test_a_gene_that_few_patients_carry_is_not_named(release, tmp_path):

@@ -132,7 +132,9 @@ def twins():
     ids=["tiny", "weak", "lopsided"],
 )
 def test_every_comparator_is_as_good_as_its_twin(sizes, gap, tmp_path):
-    outcome, pooled, (new, truth) = study(tmp_path, sizes, gap, models=list(twins()))
+    outcome, pooled, (new, truth) = study(
+        tmp_path, sizes, gap, models=list(twins()), training={"members": 3}
+    )
     for name, twin in twins().items():
         twin.fit(*pooled)
         expected = (
