@@ -68,9 +68,7 @@ def test_the_99_percent_point_of_the_pooled_curve(tmp_path):
     write_consortium(tmp_path / "data", seed=3)
     for name, model in run(tmp_path / "data", tmp_path).results.models.items():
         exact = sensitivity_off_the_curve(predictions(tmp_path / "data", tmp_path, name))
-        found = model.pooled["curve_sensitivity_99"]
-        # The highest controls' scores are blurred, which must matter far less than chance does.
-        assert found.value == pytest.approx(exact, abs=(found.high - found.low) / 4)
+        assert model.pooled["curve_sensitivity_99"].value == pytest.approx(exact, abs=0.02)
 
 
 def test_a_sparse_panel_with_tied_scores_pools_rightly(sites, tmp_path):

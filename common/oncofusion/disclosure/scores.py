@@ -19,7 +19,8 @@ from oncofusion.stats import score_grid
 # Of the scores' spread. The least adds 0.25% to their variance, and keeps someone who can compute a
 # patient's score from seeing whether that very bin is filled. Lone scores in a tail get the most.
 _LEAST_BLUR = 0.05
-_MOST_BLUR = 2 / 3
+_MOST_BLUR = 0.5
+_MOST_LOGITS = 0.2  # more would move the 99% point of a pooled curve, and bend its calibration
 _BLUR_AMONG_STAND_INS = 0.5
 _STEEPEST_TAIL = 1.5  # the fall in log density over one spread that a blur is corrected for
 
@@ -75,7 +76,9 @@ def _blur(scores: Array, spread: float, minimum: int, draws: Array) -> Array:
     first = (rank - minimum // 2).clip(0, max(0, len(scores) - minimum))
     last = (first + minimum - 1).clip(max=len(scores) - 1)
     span = ordered[last] - ordered[first] if len(scores) >= minimum else np.inf
-    width = np.clip(span / 2 / spread, _LEAST_BLUR, _MOST_BLUR)
+    width = np.clip(
+        span / 2 / spread, _LEAST_BLUR, np.clip(_MOST_LOGITS / spread, _LEAST_BLUR, _MOST_BLUR)
+    )
     # Blurring lengthens a tail, and so would raise the thresholds. A drift inward makes up for it.
     outward = ((scores - scores.mean()) / spread).clip(-_STEEPEST_TAIL, _STEEPEST_TAIL)
     return spread * (width * draws - width**2 / 2 * outward)
