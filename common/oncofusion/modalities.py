@@ -21,10 +21,11 @@ class Kind:
     # Otherwise most values are zero and a tumour raises any a thousandfold. One value for everyone
     # is then no placeholder, and a site's or a sample's level says nothing of its unit.
     has_typical_level: bool = True
+    has_laboratory_scale: bool = True  # otherwise a difference between sites lies in their patients
 
 
 METHYLATION = Kind("methylation", Transform.LOGIT, may_be_percent=True)
-MUTATION = Kind("mutation", Transform.LOG, has_typical_level=False)
+MUTATION = Kind("mutation", Transform.LOG, has_typical_level=False, has_laboratory_scale=False)
 END_MOTIF = Kind("end_motif", Transform.LOG)
 KINDS = {
     kind.name: kind
@@ -35,7 +36,8 @@ KINDS = {
         Kind("metabolite", Transform.LOG, has_detection_limits=True),
         END_MOTIF,
         Kind("radiomics"),
-        Kind("clinical"),
+        Kind("clinical", has_laboratory_scale=False),
+        Kind(COVARIATES, has_laboratory_scale=False),
     )
 }
 

@@ -68,7 +68,24 @@ class FindingKind(Enum):
     )
     CONFOUNDING = _doubt(
         "{subject}. Cancers and controls differ in it, and a model can pick that up in place "
-        "of cancer. This cannot be removed."
+        "of cancer. The AUROC within its strata shows what is left, and the plan's "
+        "training.balance can train within them."
+    )
+    CONTRASTED = _action(
+        "{subject}. The networks and kernel models were trained within its strata, so that it "
+        "cannot pass for cancer. Trees and published methods were not."
+    )
+    UNCONTRASTED = _doubt(
+        "{subject}. Not all of training could compare the classes within its strata: some hold "
+        "one class, or the plan does not balance it. A model can pick it up in place of cancer."
+    )
+    ASSUMES_REFERENCE = _doubt(
+        "Here {subject} was expressed against this site's own controls, leaving out the patient "
+        "who was scored. The figures assume that a new site makes such a reference."
+    )
+    LOCAL_REFERENCE = _action(
+        "The sites measure {subject} on different scales. In at least one fold, each expressed "
+        "it against its own controls."
     )
     UNFLAGGED_LIMITS = _action(
         "Runs of one value go with the label, and were treated as detection limits that had "

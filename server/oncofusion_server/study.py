@@ -58,7 +58,7 @@ def run_study(
     runs = train(consortium, lineup, recipes, partial(watch, "training"))
     watch("calibrating")
     scores = regime.training_scores(lineup, runs)
-    predictors = calibrated(runs, scores)
+    predictors = calibrated(spec.plan, runs, scores)
     watch("evaluating")
     evaluated = regime.evaluate(lineup, predictors)
     trained = Trained(spec.plan, lineup, recipes, runs, scores, predictors, evaluated)

@@ -36,11 +36,11 @@ def pooled_rows(sites: Sequence[TrainingRows]) -> TrainingRows:
     """Possible only in simulation."""
     inputs = Inputs.join([site.inputs for site in sites])
     columns = [
-        (site.cancer, site.origin, site.patient * len(sites) + at, site.inner_fold)
+        (site.cancer, site.origin, site.patient * len(sites) + at, site.inner_fold, site.offset)
         for at, site in enumerate(sites)
     ]
-    cancer, origin, patient, inner_fold = map(np.concatenate, zip(*columns, strict=True))
-    return TrainingRows(inputs, cancer, origin, patient, inner_fold, 1.0)
+    cancer, origin, patient, inner_fold, offset = map(np.concatenate, zip(*columns, strict=True))
+    return TrainingRows(inputs, cancer, origin, patient, inner_fold, 1.0, offset)
 
 
 def out_of_fold(model: Model, weights: Nested, rows: TrainingRows) -> Array:

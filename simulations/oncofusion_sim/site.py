@@ -60,5 +60,8 @@ class SimulatedSite:
     def keep_predictions(self, study: str, rows: Iterable[PredictionRow]) -> None:
         self.predictions = list(rows)
 
+    def adapt_model(self, study: str) -> None:
+        """No model is delivered in a simulation."""
+
     def output_folder(self, study: str) -> Path:
         return self._private

@@ -68,7 +68,9 @@ def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: fl
     )
     cancer, patient = rng.integers(2, size=samples), np.arange(samples)
     origin = np.where(cancer, rng.integers(3, size=samples), -1)
-    rows = TrainingRows(inputs, cancer, origin, patient, np.full(samples, -1), 1.0)
+    rows = TrainingRows(
+        inputs, cancer, origin, patient, np.full(samples, -1), 1.0, np.zeros(samples, "f4")
+    )
     weights = model.weights(model.start(rng))
     return model, weights + rng.normal(0, 0.05, len(weights)).astype(np.float32), rows
 

@@ -37,6 +37,8 @@ def predict(
     if scored.without_call:
         typer.echo(f"No call for {some(scored.without_call)}: the note column says why.", err=True)
     typer.echo(f"Scored {scored.samples:,} samples into {out}. For research only: not a diagnosis.")
+    if scored.reference_site:
+        typer.echo(f"Values were read against the controls of {scored.reference_site}.")
     if scored.is_synthetic:
         typer.echo("This model was trained on synthetic data, and says nothing about real people.")
 
@@ -44,11 +46,13 @@ def predict(
 @commands.command()
 def recalibrate(
     model: ModelFolder,
-    site: Annotated[Path, typer.Argument(help="A site folder with 100 or more controls.")],
+    site: Annotated[
+        Path, typer.Argument(help="A site folder: 20 controls for a reference, 100 for thresholds.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the new model.")],
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit a model's thresholds to a hospital's own controls."""
+    """Fit a model's scale and thresholds to a hospital's own controls."""
 
     refitted = recalibrate_into(out, model, site, overwrite)
     typer.echo(f"{refitted.sentence} Validate {out} on other patients than these.")

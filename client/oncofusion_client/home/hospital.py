@@ -20,6 +20,8 @@ from oncofusion_client.home.releases import cover, left_out_note
 from oncofusion_client.local.cores import chosen_device
 from oncofusion_client.local.predictions import PredictionRow, write_predictions
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
+lazy from oncofusion.models.folder import read_model, save_model
+lazy from oncofusion_client.use.recalibrate import with_own_reference
 
 log = logging.getLogger("oncofusion.site")
 _MAX_WAITING = 50
@@ -133,6 +135,18 @@ class Hospital:
 
     def keep_predictions(self, study: str, rows: Iterable[PredictionRow]) -> None:
         write_predictions(self.output_folder(study), rows)
+
+    def adapt_model(self, study: str) -> None:
+        folder = self.output_folder(study) / "model"
+        if not folder.exists():
+            return
+        try:
+            model = with_own_reference(read_model(folder), self.cohort(), self.name)
+        except OncoFusionError as error:
+            log.warning("%s Once that is mended, run `oncofusion recalibrate %s`.", error, folder)
+            return
+        if model.reference:
+            save_model(model, folder)
 
     def output_folder(self, study: str) -> Path:
         return self._home.study_folder(study)

@@ -1,10 +1,12 @@
 """Who a plan includes, and the attributes that it may group them by."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
 from oncofusion.modalities import MUTATION
+from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
 from oncofusion.study.plan import Inclusion
@@ -12,6 +14,7 @@ from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.table import column_key
 
 _FRACTION = re.compile(r"fraction|vaf|allele", re.IGNORECASE)
+_AGE_BAND = 5  # years, in a stratum. Wider ones would leave some of the confounding in
 _BANDS: dict[str, tuple[list[float], list[str]]] = {
     "age": ([50, 65], ["under 50", "50 to 64", "65 and over"]),
     "allele_fraction": ([1e-12, 1e-3, 1e-2], ["none", "under 0.1%", "0.1% to 1%", "1% and over"]),
@@ -50,6 +53,19 @@ def levels_of(cohort: Cohort, attribute: str) -> Array:
         if column_key(name) == column_key(attribute)
     )
     return next(found, np.full(len(cohort), "", object))
+
+
+def strata_of(samples: Measurements, attributes: Collection[str]) -> Array:
+    """Per sample, a number for its batch, age band and sex together. -1 if none is known."""
+    bands = np.where(
+        np.isnan(samples.age), "", (np.nan_to_num(samples.age) // _AGE_BAND).astype(str)
+    )
+    known = {"batch": samples.batch, "age": bands, "sex": samples.sex}
+    levels = np.array(
+        [np.full(len(samples), ""), *(known[name] for name in known if name in attributes)], str
+    )
+    strata = np.unique(levels, axis=1, return_inverse=True)[1].ravel()
+    return np.where((levels == "").all(axis=0), -1, strata)
 
 
 def _banded_values(cohort: Cohort, attribute: str) -> Array:

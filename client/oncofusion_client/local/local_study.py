@@ -18,6 +18,7 @@ from oncofusion.models.protocol import (
 )
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.preprocessing.strata import offsets
 from oncofusion.protocol.exchange import SoleHolders
 from oncofusion.protocol.exchanges.calibrate import Calibrate
 from oncofusion.protocol.exchanges.evaluate import Evaluate
@@ -29,13 +30,16 @@ from oncofusion.study.folds import Fold
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.local.attributes import strata_of
 from oncofusion_client.local.dilution import TRAINING_FRACTIONS, backgrounds_for, mixed
+from oncofusion_client.local.drift import needing_reference
 from oncofusion_client.local.inclusion import admit
 from oncofusion_client.local.patients import PatientGroups, PatientSplit
 from oncofusion_client.local.predictions import (
     PredictionRow,
     prediction_rows,
 )
+from oncofusion_client.local.reference import referenced_inputs, references_of
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
 
@@ -62,6 +66,8 @@ class LocalStudy:
         self.device = device
         self.recipes: dict[str, Recipe] = {}
         self.predictions: dict[str, Predictions] = {}  # by model
+        self._referenced: dict[str, list[str]] = {}  # modalities, by fold
+        self._own_recipes: dict[str, Recipe] = {}
         self._inputs: dict[str, Inputs] = {}
         self.sole_holders: dict[str, SoleHolders] = {}
         self._models: dict[str, Model] = {}
@@ -82,8 +88,38 @@ class LocalStudy:
         self.recipes = request.recipes
         self.lineup = Lineup(self.spec, request.modalities)
         self.sole_holders = request.sole_holders
-        self._inputs = self.each(
-            self.recipes, lambda fold: self.recipes[fold].apply(self.measurements)
+        self._referenced = self.each(self.recipes, self._modalities_to_reference)
+        self._own_recipes = self.each(self.recipes, self._own_recipe)
+        self._inputs = self.each(self.recipes, self._read)
+
+    def referenced_when_held_out(self) -> list[str]:
+        return sorted({name for fold in self.tested for name in self._referenced[fold]})
+
+    def _modalities_to_reference(self, fold: str) -> list[str]:
+        """A site that trains must read its values as the other training sites do."""
+        recipe = self.recipes[fold]
+        found = needing_reference(recipe, self.measurements, self._controls(fold))
+        is_agreed = {name: part.scaling.needs_reference for name, part in recipe.modalities.items()}
+        return [name for name in found if is_agreed[name] or fold not in self.trained]
+
+    def _controls(self, fold: str) -> Array:
+        return self._patients.reference_controls(self.spec.folds[fold])
+
+    def _read(self, fold: str) -> Inputs:
+        return referenced_inputs(
+            self.recipes[fold],
+            self._referenced[fold],
+            self.measurements,
+            self._controls(fold),
+            self._patients.person,
+        )
+
+    def _own_recipe(self, fold: str) -> Recipe:
+        """For samples that are made up here, such as dilutions."""
+        recipe = self.recipes[fold]
+        names = self._referenced[fold]
+        return recipe.with_scalings(
+            references_of(recipe, names, self.measurements, self._controls(fold))
         )
 
     def train(
@@ -147,7 +183,7 @@ class LocalStudy:
         for name, predictor in self._predictors.items():
             if (training := self.lineup.trainings[name]).model == model:
                 rows = self._patients.held_out(training.fold)
-                recipe = self.recipes[training.fold.name]
+                recipe = self._own_recipes[training.fold.name]
                 inputs = inputs_of(recipe, self._inputs[training.fold.name][rows], rows)
                 parts.append((rows, predictor.predict(self._model(name), recipe.origins, inputs)))
         return Predictions.gather(parts)
@@ -203,7 +239,7 @@ class LocalStudy:
         self, fold: Fold, share: float, inner_fold: Array | None = None
     ) -> TrainingRows:
         patients = self._patients
-        recipe = self.recipes[fold.name]
+        recipe = self._own_recipes[fold.name]
         inner_fold = patients.inner_fold if inner_fold is None else inner_fold
         rows = np.flatnonzero(patients.training(fold))
         inputs = self._inputs[fold.name][rows]
@@ -223,8 +259,25 @@ class LocalStudy:
             patients.index[rows],
             inner_fold[rows],
             share,
+            self._offsets(fold)[rows],
             self.device,
         )
+
+    def _offsets(self, fold: Fold) -> Array:
+        patients = self._patients
+        plan = self.spec.plan
+        found = np.zeros(len(patients.cancer), np.float32)
+        if intercepts := self.recipes[fold.name].intercepts:
+            rows = patients.training(fold)
+            stratum = strata_of(self.measurements, plan.training.balance)[rows] + 1
+            found[rows] = offsets(
+                patients.cancer[rows],
+                patients.weight[rows],
+                stratum,
+                intercepts,
+                plan.minimum_group_size,
+            )
+        return found
 
 
 def study_without_a_gate(spec: StudySpec, site: str, cohort: Cohort, cores: Executor) -> LocalStudy:

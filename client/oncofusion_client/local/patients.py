@@ -35,6 +35,7 @@ class PatientSplit:
         _, self.first, self.index, samples = np.unique(
             2 * patient + cohort.cancer, return_index=True, return_inverse=True, return_counts=True
         )
+        self.person = patient  # the same in both classes
         self.first_sample = np.isin(np.arange(len(cohort)), self.first)
         self.weight = 1 / samples[self.index]
         self.cancer = cohort.cancer
@@ -52,6 +53,10 @@ class PatientSplit:
 
     def training(self, fold: Fold) -> Array:
         return self.cv_fold != (-1 if fold.held_cv_fold is None else fold.held_cv_fold)
+
+    def reference_controls(self, fold: Fold) -> Array:
+        """Under cross-validation, the held-out part must not shape its fold through a reference."""
+        return (self.cancer == 0) & self.training(fold)
 
     def held_out(self, fold: Fold) -> Array:
         return (

@@ -109,12 +109,13 @@ class Gate:
         return Release(consent.kind, to_bytes(consent), {"plan_sha256": spec.digest.hex()})
 
     def _keep_results(self, envelope: Envelope, request: Deliver) -> Release:
-        """No patient is touched, so it does not matter what has become of the data since."""
+        """Nothing leaves, so it does not matter what has become of the data since."""
         self._site.require_membership(envelope.study, envelope.spec_digest)
         session = self._session_if_readable(envelope.study)
         require_in_plan(not session or session.finished, "Results come only at the end of a study.")
         for name, content in request.files.items():
             write_atomically(self._site.output_folder(envelope.study) / name, content)
+        self._site.adapt_model(envelope.study)
         ready = Ready()
         return Release(ready.kind, to_bytes(ready), {})
 

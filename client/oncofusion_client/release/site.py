@@ -55,4 +55,7 @@ class Site(Protocol):
     def keep_predictions(self, study: str, rows: Iterable[PredictionRow]) -> None:
         """They stay at the site."""
 
+    def adapt_model(self, study: str) -> None:
+        """Add this site's reference to its copy of the study's model, if it needs one."""
+
     def output_folder(self, study: str) -> Path: ...

@@ -15,6 +15,7 @@ class Scored:
     samples: int
     without_call: list[str]  # their ids
     is_synthetic: bool  # the model's training data
+    reference_site: str | None  # whose controls the model's reference came from
 
 
 def predict_into(
@@ -26,7 +27,10 @@ def predict_into(
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, as_text(table))
     first = table[table.model == trained.names[0]]
-    return Scored(len(first), [*first.sample_id[first.note != ""]], trained.released.synthetic)
+    released = trained.released
+    without_call = [*first.sample_id[first.note != ""]]
+    site_name = released.reference.site if released.reference else None
+    return Scored(len(first), without_call, released.synthetic, site_name)
 
 
 def recalibrate_into(out: Path, model: Path, site: Path, overwrite: bool) -> Refitted:

@@ -12,9 +12,11 @@ from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.preprocessing.steps import Limiting, Standardising, Transforming
 from oncofusion.record import Array
+from oncofusion_client.local.drift import drifted_samples
 
 log = logging.getLogger("oncofusion.predict")
 _NOT_A_FRACTION = re.compile("percent|%|consequence|burden|count|score|per", re.IGNORECASE)
+_REFERENCE = "a reference from this laboratory's controls. Run `oncofusion recalibrate`"
 _MIN_FOR_UNITS = 10  # samples. The quartiles of fewer say little of a file's unit
 _MAX_FOR_UNITS = 2000  # more would only cost time
 MIN_OBSERVED = 0.25  # of the markers of some modality
@@ -42,7 +44,8 @@ def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None
         assay = measurements.assays[name]
         scaling = recipe.modalities[name].scaling
         _require_most_markers(name, assay, scaling)
-        if kind_of(name).has_typical_level and len(measurements) >= _MIN_FOR_UNITS:
+        has_scale = kind_of(name).has_typical_level and not scaling.needs_reference
+        if has_scale and len(measurements) >= _MIN_FOR_UNITS:
             scaling.require_same_scale(_quartiles(assay, scaling), name.capitalize())
 
 
@@ -94,6 +97,13 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
             markers = np.flatnonzero(far[row] if widely[row] else absurd[row])
             names = some(scaling.markers[index] for index in markers)
             reasons[row] = f"no call: {name} {names} is far outside the training range"
+        if scaling.needs_reference:
+            reasons[assay.present] = f"no call: {name} needs {_REFERENCE}"
+        elif modality.levels:
+            reasons[drifted_samples(name, scaling, modality.levels, measurements)] = (
+                f"no call: this batch's {name} values have drifted from the model's scale. If the "
+                f"assay is in order, they need {_REFERENCE}"
+            )
     reasons[~enough] = "no call: under a quarter of the markers of any modality were measured"
     return reasons
 

@@ -1,19 +1,28 @@
-"""Fitting a finished model's thresholds, and its probabilities, to one hospital."""
+"""Fitting a finished model to one hospital: its reference, thresholds and probabilities."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from oncofusion.disclosure.scores import stand_ins
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.build import build_model
-from oncofusion.models.folder import ReleasedModel
+from oncofusion.models.folder import Reference, ReleasedModel
+from oncofusion.models.predictor import Predictor
 from oncofusion.stats.calibration import calibrate, threshold_for
 from oncofusion.stats.distribution import Distribution
+from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.local.drift import needing_reference
+from oncofusion_client.local.reference import referenced_inputs, references_of
 from oncofusion_client.local.repeats import with_repeats_merged
 from oncofusion_client.release.exact.fingerprints import cohort_marks
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
 
+_CONTROLS_FOR_REFERENCE = (
+    20  # that is stored, and so will decide calls with no figure to judge it by
+)
 _MIN_CONTROLS = 100  # with fewer, no control lies above a 99% threshold
 _MIN_CANCERS = 30  # for the probabilities to be fitted too
 
@@ -24,40 +33,67 @@ class Refitted:
     sentence: str  # says what was fitted
 
 
+def with_own_reference(released: ReleasedModel, cohort: Cohort, site: str) -> ReleasedModel:
+    """It has none if this site's values lie on the model's scale."""
+    controls = cohort.cancer == 0
+    measurements = cohort.measurements
+    modalities = needing_reference(released.recipe, measurements, controls)
+    needed = max(_CONTROLS_FOR_REFERENCE, released.plan.minimum_group_size)
+    for name in modalities:
+        count = len(set(cohort.patient_ids[controls & measurements.assays[name].present]))
+        if count < needed:
+            raise OncoFusionError(
+                f"{site}: this model needs a reference for {name} from your own controls. That "
+                f"takes {needed} with {name} values, and there are {count}."
+            )
+    reference = Reference(
+        site=site,
+        controls=len(set(cohort.patient_ids[controls])),
+        scalings=references_of(released.recipe, modalities, measurements, controls),
+    )
+    return released.changed(reference=reference if modalities else None)
+
+
 def recalibrated(released: ReleasedModel, site: Path) -> Refitted:
-    """From the means of groups, so that no threshold is one patient's score."""
     cohort, _ = with_repeats_merged(read_study_cohort(site))
+    released = with_own_reference(released, cohort, site.resolve().name)
     plan = released.plan
-    recipe = released.recipe
     measurements = cohort.measurements.with_covariates(plan.features.covariates)
-    require_the_models_panel(recipe, measurements)
-    inputs = recipe.apply(measurements)
-    usable = no_call_reasons(recipe, measurements, inputs) == ""
+    require_the_models_panel(released.own_recipe, measurements)
+    referenced = list(released.reference.scalings) if released.reference else []
+    patient = np.unique(cohort.patient_ids, return_inverse=True)[1]
+    inputs = referenced_inputs(
+        released.recipe, referenced, measurements, cohort.cancer == 0, patient
+    )
+    usable = no_call_reasons(released.own_recipe, measurements, inputs) == ""
     classes = [usable & (cohort.cancer == label) for label in (0, 1)]
-    sizes = [len(set(cohort.patient_ids[rows])) for rows in classes]
+    controls, cancers = (len(set(patient[rows])) for rows in classes)
     minimum = plan.minimum_group_size
-    if sizes[0] < (needed := max(_MIN_CONTROLS, minimum)):
-        raise OncoFusionError(
-            f"{site}: a 99% threshold needs {needed} controls, and it has {sizes[0]}."
+    needed = max(_MIN_CONTROLS, minimum)
+    made = f"A reference for {' and '.join(referenced)} was made from this site's controls. "
+    if controls < needed and referenced:
+        return Refitted(
+            released, f"{made}The thresholds stay, since new ones need {needed} controls."
         )
+    if controls < needed:
+        raise OncoFusionError(
+            f"{site}: a 99% threshold needs {needed} controls, and it has {controls}."
+        )
+
+    with_cancers = cancers >= max(_MIN_CANCERS, minimum)
     predictors = {}
-    with_cancers = sizes[1] >= max(_MIN_CANCERS, minimum)
     for name, predictor in released.predictors.items():
-        raw = build_model(name, plan, recipe).score(predictor.weights, inputs).logit.mean(axis=0)
-        spread = [
-            Distribution.of(stand_ins(raw[rows], cohort.patient_ids[rows], minimum))
+        raw = (
+            build_model(name, plan, released.recipe)
+            .score(predictor.weights, inputs)
+            .logit.mean(axis=0)
+        )
+        # From the means of groups, so that no threshold is one patient's score.
+        scores = [
+            Distribution.of(stand_ins(raw[rows], patient[rows], minimum))
             for rows in classes[: 1 + with_cancers]
         ]
-        thresholds = {
-            "threshold_95": threshold_for(spread[0], 0.95),
-            "threshold_99": threshold_for(spread[0], 0.99),
-        }
-        line = (
-            calibrate(spread[1], spread[0])
-            if with_cancers
-            else predictor.calibration.changed(**thresholds)
-        )
-        predictors[name] = predictor.changed(calibration=line)
+        predictors[name] = _refitted(predictor, plan.evaluation.specificity, *scores)
     fitted = "thresholds and probabilities" if with_cancers else "95% and 99% thresholds"
     sentence = f"The {fitted} were fitted again at one site, without differential privacy."
     note = f"{sentence} The rates above are from before that."
@@ -65,6 +101,21 @@ def recalibrated(released: ReleasedModel, site: Path) -> Refitted:
     if trained_on := released.trained_on:
         marks = cohort_marks(measurements, cohort.patient_ids, trained_on, minimum)
         trained_on = trained_on.changed(cohort_marks=sorted({*trained_on.cohort_marks, *marks}))
-    return Refitted(
-        released.changed(predictors=predictors, card=card, trained_on=trained_on), sentence
+    model = released.changed(predictors=predictors, card=card, trained_on=trained_on)
+    return Refitted(model, made * bool(referenced) + sentence)
+
+
+def _refitted(
+    predictor: Predictor,
+    target: float | None,
+    controls: Distribution,
+    cancers: Distribution | None = None,
+) -> Predictor:
+    if cancers:
+        return predictor.changed(calibration=calibrate(cancers, controls, target=target))
+    line = predictor.calibration.changed(
+        threshold_95=threshold_for(controls, 0.95),
+        threshold_99=threshold_for(controls, 0.99),
+        threshold_target=threshold_for(controls, target) if target else None,
     )
+    return predictor.changed(calibration=line)

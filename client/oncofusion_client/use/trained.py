@@ -31,7 +31,7 @@ _MIN_EFFECT = 0.005  # a smaller one would print as zero
 class TrainedModel:
     def __init__(self, released: folder.ReleasedModel) -> None:
         self.released = released
-        self.recipe = released.recipe
+        self.recipe = released.own_recipe
         self.names = list(released.predictors)
         self._models = {
             name: build_model(name, released.plan, released.recipe) for name in self.names
@@ -111,6 +111,8 @@ class TrainedModel:
             "call_95": call(found.call_95),
             "call_youden": call(found.call_youden),
         }
+        if line.threshold_target is not None:
+            columns["call_target"] = call(found.call_target)
         weights = (
             np.full(inputs.quality.shape, np.nan)
             if scores.fusion is None or ModelName(name).only

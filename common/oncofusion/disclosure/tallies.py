@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oncofusion.record import Array
-from oncofusion.stats.estimates import Tally
+from oncofusion.stats.estimates import Figure, Tally
 
 _COARSEST_SUM_STEP = 0.25
 _SUM_STEPS = 400  # so that a mean moves by at most 1/800
@@ -64,4 +64,11 @@ def _standing_for(tally: Tally, total: float, variance: float) -> Tally:
         nn=samples * samples / patients,
         ny=samples * total / patients,
         yy=variance * samples * samples + total * total / patients,
+    )
+
+
+def with_few_digits(figure: Figure) -> Figure:
+    """An exact AUROC within strata could place the lone patient of a stratum."""
+    return figure.changed(
+        value=round(figure.value, 2 + (figure.patients >= 100)), variance=rounded(figure.variance)
     )

@@ -16,6 +16,7 @@ from oncofusion.models.build import build_model
 from oncofusion.models.migrations import FORMAT_VERSION, migrate
 from oncofusion.models.predictor import Predictor
 from oncofusion.preprocessing.recipe import Recipe
+from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.privacy.words import guarantee
 from oncofusion.record import Array, Record
 from oncofusion.stats.estimates import Estimate
@@ -31,6 +32,14 @@ class Card(Record):
     dilution: dict[str, Estimate] = {}  # AUROC by tumour fraction
 
 
+class Reference(Record):
+    """One laboratory's own scale, from its controls."""
+
+    site: str
+    controls: int
+    scalings: dict[str, Scaling]  # by modality
+
+
 class ReleasedModel(Record):
     plan: Plan
     recipe: Recipe
@@ -38,6 +47,12 @@ class ReleasedModel(Record):
     synthetic: bool
     card: Card = Card()
     trained_on: TrainedOn | None = None
+    reference: Reference | None = None  # only in one site's own copy
+
+    @property
+    def own_recipe(self) -> Recipe:
+        """For reading samples. The models themselves are built from `recipe`."""
+        return self.recipe.with_scalings(self.reference.scalings if self.reference else {})
 
     @model_validator(mode="after")
     def _weights_fit(self) -> Self:
@@ -46,6 +61,10 @@ class ReleasedModel(Record):
         for name, predictor in self.predictors.items():
             if not build_model(name, self.plan, self.recipe).accepts(predictor.weights):
                 raise ValueError(f"the weights of {name} do not fit its plan")
+        for name, scaling in self.reference.scalings.items() if self.reference else ():
+            part = self.recipe.modalities.get(name)
+            if part is None or part.scaling.markers != scaling.markers:
+                raise ValueError(f"its reference for {name} has other markers")
         return self
 
 

@@ -52,6 +52,9 @@ def _named_weights(model: str, vector: Array, is_tuned: bool) -> Nested:
 
 def _from_version_1(model: Description) -> None:
     is_tuned = any(len(values) > 1 for values in model["plan"]["tuning"].values())
+    model["plan"]["features"] |= {"normal_scores": False, "local_reference": False}
+    model["plan"]["training"]["balance"] = []
+    model["plan"]["network"]["paths"] = "network"
     for name, predictor in model["predictors"].items():
         predictor["weights"] = _named_weights(ModelName(name).base, predictor["weights"], is_tuned)
     for modality in model["recipe"]["modalities"].values():

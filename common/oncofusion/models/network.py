@@ -72,24 +72,34 @@ class Network(ABC):
     def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
         return binary_cross_entropy_with_logits(logit, cancer, reduction="none")
 
+    def best_guess(self, log_odds: Tensor) -> Tensor:
+        """The output with the least loss, for a patient of whom only the odds are known."""
+        return log_odds
+
     def origin_losses(self, outputs: Outputs, batch: Batch, origin: Tensor) -> Tensor:
         """[members, samples], and zero where the origin is unknown."""
         if not self.recipe.origins:
             return torch.zeros_like(outputs.logit)
         scores = _given_sex(outputs.origin, batch)
-        losses = cross_entropy(scores, origin, ignore_index=-1, reduction="none")
+        weights = scores.new_tensor(own) if (own := self.recipe.origin_weights) else None
+        losses = cross_entropy(scores, origin, weights, ignore_index=-1, reduction="none")
         return losses * self.plan.training.origin_weight
 
-    def losses(self, layers: Layers, batch: Batch, cancer: Tensor, origin: Tensor) -> Tensor:
+    def losses(
+        self, layers: Layers, batch: Batch, cancer: Tensor, origin: Tensor, offset: Tensor
+    ) -> Tensor:
         """[members, samples]"""
         outputs = self.forward(layers, batch)
-        losses = self.detection_losses(outputs.logit, cancer)
+        losses = self.detection_losses(outputs.logit + offset, cancer)
         if self.recipe.origins:
             losses = losses + self.origin_losses(outputs, batch, origin)
         if outputs.modality_logit is not None:
             targets = cancer[:, None].expand_as(outputs.modality_logit)
             alone = binary_cross_entropy_with_logits(
-                outputs.modality_logit, targets, weight=batch.observed, reduction="none"
+                outputs.modality_logit + offset[:, None],
+                targets,
+                weight=batch.observed,
+                reduction="none",
             )
             losses = losses.add(alone.mean(dim=1), alpha=self.auxiliary_weight)
         return losses
@@ -108,15 +118,26 @@ class Network(ABC):
         batch = table.for_training(rows, cancer, self.dropout, rng)
         layers.tape = []
         targets = table.tensor(cancer.astype(np.float32)), table.tensor(known.origin[rows])
-        return layers.backward((self.losses(layers, batch, *targets) * weight).sum())
+        offset = self.best_guess(table.tensor(known.offset[rows]))
+        return layers.backward((self.losses(layers, batch, *targets, offset) * weight).sum())
 
 
 class LinearNetwork(Network):
     """One layer, named "linear", on fixed features. Its loss has a single optimum."""
 
+    # Halfway to the next one, since patients of the training sites are easier than a new site's.
+    leans_to_stronger_penalty = False
+
     @abstractmethod
     def features(self, batch: Batch) -> Tensor:
         """[members, features, samples]"""
+
+    def penalties(self, count: int) -> Array:
+        """On the mean loss, from the weakest. The out-of-fold loss picks one."""
+        # Under a stronger one, scores would vary less than the members' intercepts do.
+        prevalence = self.recipe.prevalence or 0.5
+        strongest = prevalence * (1 - prevalence) * self.shapes["linear"].inputs ** 0.5 / 2
+        return np.geomspace(self.ridge, max(self.ridge, strongest), count)
 
     def forward(self, layers: Layers, batch: Batch) -> Outputs:
         outputs = layers("linear", self.features(batch))

@@ -20,6 +20,7 @@ class Predictions:
     call_95: Array
     call_99: Array
     call_youden: Array
+    call_target: Array  # at the plan's specificity, or else at 99%
     origins: Array  # [samples, 2]: the two likeliest origins, or ""
 
     @classmethod
@@ -49,6 +50,7 @@ class Predictor(Record):
     def threshold(self, scores: Scores, origins: list[str]) -> Predictions:
         raw = scores.logit.mean(axis=0)
         calibration = self.calibration
+        target = calibration.threshold_target
         # Two spare columns of no probability stand in when fewer than two origins are possible.
         chances = np.pad(scores.origin.mean(axis=0), ((0, 0), (0, 2)))
         top = np.argsort(-chances, axis=1, kind="stable")[:, :2]
@@ -58,5 +60,6 @@ class Predictor(Record):
             raw > calibration.threshold_95,
             raw > calibration.threshold_99,
             raw > calibration.threshold_youden,
+            raw > (calibration.threshold_99 if target is None else target),
             np.where(np.take_along_axis(chances, top, axis=1) > 0, names, ""),
         )

@@ -33,6 +33,7 @@ class TrainingRows:
     patient: Array
     inner_fold: Array  # the ensemble member that never trains on this sample
     share: float  # this site's, of the fold's patients
+    offset: Array  # added to the logit in training: the log odds of cancer in the sample's stratum
     device: str = "cpu"
 
     def __getitem__(self, rows: Array) -> TrainingRows:
@@ -43,6 +44,7 @@ class TrainingRows:
             origin=self.origin[rows],
             patient=self.patient[rows],
             inner_fold=self.inner_fold[rows],
+            offset=self.offset[rows],
         )
 
     def sampler(self) -> PatientSampler:

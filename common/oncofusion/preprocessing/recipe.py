@@ -1,10 +1,11 @@
 """The preprocessing that one fold's training sites agree on, and how to apply it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.preprocessing.origins import possible_origins
@@ -34,6 +35,22 @@ def precision(rules: list[QualityRule], assay: Assay | None, samples: int) -> Ar
     return np.prod([np.ones(samples), *factors], axis=0)
 
 
+class Levels(Record):
+    """Each marker's scores in training, by which a site can tell that its own have drifted."""
+
+    # They go into the released model, where more digits would only show who took part.
+    ROUNDING: ClassVar[float] = 0.1
+
+    control_mean: Floats
+    control_deviation: Floats
+    cancer_mean: Floats
+
+
+class Intercepts(Record):
+    by_site: bool  # each site with both classes has its own
+    shared_prevalence: float = Field(gt=0, lt=1)  # at the other sites together
+
+
 class ModalityRecipe(Record):
     scaling: Scaling
     quality: list[QualityRule]
@@ -43,12 +60,13 @@ class ModalityRecipe(Record):
     keep_modality: Floats  # [2]
     keep_marker: Floats  # [2, markers]
     missing: Floats  # [markers]: the share of those with the modality who lack each
+    levels: Levels | None = None  # None if no site may take a reference of its own
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
         count = len(self.scaling.markers)
         require_shapes((len(self.chosen), count), chosen=self.chosen)
-        require_shapes((count,), missing=self.missing)
+        require_shapes((count,), missing=self.missing, **dict(self.levels or {}))
         require_shapes((2,), keep_modality=self.keep_modality)
         require_shapes((2, count), keep_marker=self.keep_marker)
         return self
@@ -89,6 +107,21 @@ class Recipe(Record):
     origins: list[str]
     patients: int = Field(gt=0)  # in training, over all sites
     prevalence: float | None = Field(None, gt=0, lt=1)  # among them
+    origin_weights: list[PositiveFloat] = []  # in the loss. With none, all are 1
+    intercepts: Intercepts | None = None  # None if training has no offsets
+
+    @model_validator(mode="after")
+    def _a_weight_each(self) -> Self:
+        if len(self.origin_weights) not in (0, len(self.origins)):
+            raise ValueError("the weights do not fit the origins")
+        return self
+
+    def with_scalings(self, scalings: Mapping[str, Scaling]) -> Self:
+        """As a site with references of its own reads its samples."""
+        changed = {
+            name: self.modalities[name].changed(scaling=own) for name, own in scalings.items()
+        }
+        return self.changed(modalities=self.modalities | changed)
 
     def markers(self) -> list[str]:
         return [marker for part in self.modalities.values() for marker in part.scaling.markers]

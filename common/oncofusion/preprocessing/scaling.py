@@ -12,6 +12,7 @@ from oncofusion.preprocessing.steps import (
     AnyStep,
     Context,
     Limiting,
+    NormalScoring,
     Standardising,
     Step,
     Transforming,
@@ -28,6 +29,8 @@ class Scaling(Record):
     ppm: float = Field(0, ge=0, le=100)  # within which m/z markers match
     notations: list[Notation] = []  # in which the training sites wrote fractions
     steps: list[AnyStep]
+    # The sites' scales differ, so the steps take values that are relative to a site's own controls.
+    needs_reference: bool = False
     quartiles: Floats  # [markers, 2], in the markers' units
     knots: Floats  # [markers, bins + 1]: quantiles, as standard scores
     bin_means: Floats  # [markers, bins]: the mean of each piecewise-linear code in training
@@ -37,7 +40,9 @@ class Scaling(Record):
         count = len(self.markers)
         bins = self.bin_means.shape[-1]
         for step in self.steps:
-            require_shapes((count,), **step.arrays())
+            for name, array in step.arrays().items():
+                rest = array.shape[1:] if isinstance(step, NormalScoring) else ()
+                require_shapes((count, *rest), **{name: array})
         for needed in (Limiting, Transforming, Standardising):
             self.step(needed)
         require_shapes((count, 2), quartiles=self.quartiles)
@@ -62,12 +67,15 @@ class Scaling(Record):
 
     def restandardised(self, mean: Array, deviation: Array) -> Self:
         """So that standard scores which had this mean and deviation get 0 and 1."""
-        old = self.step(Standardising)
-        new = Standardising(centre=old.centre + old.scale * mean, scale=old.scale * deviation)
-        return self.changed(
-            steps=[new if step is old else step for step in self.steps],
-            knots=(self.knots - mean[:, None]) / deviation[:, None],
-        )
+        *earlier, last = self.steps
+        if isinstance(last, NormalScoring):
+            last = last.changed(scores=(last.scores - mean[:, None]) / deviation[:, None])
+        elif isinstance(last, Standardising):
+            last = Standardising(
+                centre=last.centre + last.scale * mean, scale=last.scale * deviation
+            )
+        knots = (self.knots - mean[:, None]) / deviation[:, None]
+        return self.changed(steps=[*earlier, last], knots=knots)
 
     def standardise(self, measurements: Measurements, modality: str) -> Array:
         """[samples, markers], NaN where missing."""
@@ -96,6 +104,8 @@ class Scaling(Record):
                 f"{place} {names} lies orders of magnitude from the model's training values. Is "
                 "the unit another? A column can name it, as in 'CEA (ng/mL)'."
                 + (on_percent if self.notations else "")
+                + " If the whole assay has another scale, run `oncofusion recalibrate`."
+                * (2 * len(apart) > len(self.markers))
             )
 
 

@@ -1,6 +1,6 @@
 """The steps that take one modality's values to standard scores.
 
-Each step's arrays have an entry per marker. Values are [samples, markers], with NaN where missing.
+Each step's arrays have a row per marker. Values are [samples, markers], with NaN where missing.
 """
 
 from abc import ABC, abstractmethod
@@ -13,10 +13,11 @@ from scipy.special import expit, logit
 
 from oncofusion.modalities import Transform
 from oncofusion.preprocessing.measurements import ABOVE, BELOW
-from oncofusion.record import Array, Floats, Integers, Record
+from oncofusion.record import Array, Floats, Integers, Record, require_shapes
 
 NO_LIMIT = float(np.finfo(np.float32).max)
 MAX_DEVIATIONS = 6.0  # so that one slip of a decimal point cannot decide a score
+_TAIL = 0.1  # the slope at which normal scores go on beyond the outer quantiles
 _FRACTION_MARGIN = 1e-3  # keeps the logit of 0 and of 1 finite
 
 
@@ -105,4 +106,51 @@ class Standardising(Step):
         return values * self.scale.astype(np.float64) + self.centre
 
 
-AnyStep = Annotated[Limiting | Transforming | Standardising, Field(discriminator="step")]
+class NormalScoring(Step):
+    """A rising curve through the training quantiles, after which a marker is about standard normal.
+
+    Beyond the outer quantiles it is almost flat, so that no outlier or long tail weighs much.
+    """
+
+    step: Literal["normal scores"] = "normal scores"
+    quantiles: Floats  # [markers, points]
+    scores: Floats  # likewise
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        require_shapes(self.quantiles.shape, scores=self.scores)
+        for points in (self.quantiles, self.scores):
+            if points.ndim != 2 or points.shape[1] < 2 or (points[:, -1] <= points[:, 0]).any():
+                raise ValueError("the quantiles and their scores must rise")
+        return self
+
+    def apply(self, values: Array, context: Context) -> Array:
+        within, beyond = _along(values, self.quantiles, self.scores)
+        return within + _TAIL * np.arcsinh(beyond * self._slope)
+
+    def unflattened(self, values: Array) -> Array:
+        """With straight tails, which show how far a laboratory's values have drifted."""
+        within, beyond = _along(values, self.quantiles, self.scores)
+        return within + beyond * self._slope
+
+    def invert(self, values: Array) -> Array:
+        within, beyond = _along(values, self.scores, self.quantiles)
+        values = within + np.sinh(beyond / _TAIL) / self._slope
+        return values.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+
+    @property
+    def _slope(self) -> Array:
+        return np.ptp(self.scores, axis=1) / np.ptp(self.quantiles, axis=1)
+
+
+def _along(values: Array, sources: Array, targets: Array) -> tuple[Array, Array]:
+    """Each marker's interpolation, and how far a value lies beyond the outer sources."""
+    within = np.empty(values.shape)
+    for marker, column in enumerate(values.T):
+        within[:, marker] = np.interp(column, sources[marker], targets[marker])
+    return within, values - values.clip(sources[:, 0], sources[:, -1])
+
+
+AnyStep = Annotated[
+    Limiting | Transforming | Standardising | NormalScoring, Field(discriminator="step")
+]

@@ -1,5 +1,7 @@
 """Platt scaling and specificity thresholds, from the training sites' out-of-fold scores."""
 
+import math
+
 import numpy as np
 from pydantic import Field
 from scipy.optimize import minimize
@@ -10,6 +12,7 @@ from oncofusion.stats.losses import logistic_loss
 from oncofusion.stats.score_grid import upper_edge
 
 _MIN_SLOPE = 0.01  # a calibration must never reverse or flatten the order of scores
+_PARTS = 20  # in cross-fitting
 _TAIL_SHARE = 0.25  # of the controls, from which a tail is fitted
 
 
@@ -19,13 +22,16 @@ class Calibration(Record):
     threshold_95: float  # on the raw score; a call is a score above it
     threshold_99: float
     threshold_youden: float
+    threshold_target: float | None = None  # if the plan names a specificity
     prevalence: float = Field(gt=0, lt=1)  # that the probabilities assume
 
     def apply(self, raw: Array) -> Array:
         return (self.slope * raw + self.intercept).astype(np.float32)
 
 
-def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
+def calibrate(
+    cancers: Distribution, controls: Distribution, *, target: float | None = None
+) -> Calibration:
     slope, intercept = fit_line(cancers, controls)
     return Calibration(
         slope=slope,
@@ -33,18 +39,24 @@ def calibrate(cancers: Distribution, controls: Distribution) -> Calibration:
         prevalence=cancers.total / (cancers.total + controls.total),
         threshold_95=threshold_for(controls, 0.95),
         threshold_99=threshold_for(controls, 0.99),
+        threshold_target=threshold_for(controls, target) if target else None,
         threshold_youden=controls.points[
             np.argmax(cancers.share_above(controls.points) - controls.share_above(controls.points))
         ],
     )
 
 
-def calibrate_on_grid(cancers: Distribution, controls: Distribution) -> Calibration:
+def calibrate_on_grid(
+    cancers: Distribution, controls: Distribution, target: float | None = None
+) -> Calibration:
     """For binned scores. Thresholds go to the top of their bins, above any tie within."""
-    found = calibrate(cancers, controls)
+    found = calibrate(cancers, controls, target=target)
     return found.changed(
         threshold_95=upper_edge(found.threshold_95),
         threshold_99=upper_edge(found.threshold_99),
+        threshold_target=None
+        if found.threshold_target is None
+        else upper_edge(found.threshold_target),
         threshold_youden=upper_edge(found.threshold_youden),
     )
 
@@ -62,6 +74,24 @@ def threshold_for(controls: Distribution, specificity: float) -> float:
     tail = controls.at_rank(count - np.arange(1 + max(2, int(count * _TAIL_SHARE))))
     mean_excess = tail[:-1].mean() - tail[-1]
     return float(tail[0] - mean_excess * np.log((1 - specificity) * (count + 1)))
+
+
+def controls_for_threshold(specificity: float) -> tuple[int, int]:
+    """So that the highest reaches the specificity: on average, and 19 times in 20."""
+    return (
+        math.ceil(round(specificity / (1 - specificity), 6)),
+        math.ceil(math.log(0.05) / math.log(specificity)),
+    )
+
+
+def cross_fitted_calls(scores: Array, cancer: Array, patient: Array, specificity: float) -> Array:
+    """At thresholds from a site's own controls, none of which is the patient's own."""
+    part = np.random.default_rng(0).permutation(patient.max() + 1)[patient] % _PARTS
+    thresholds = [
+        threshold_for(Distribution.of(scores[(cancer == 0) & (part != number)]), specificity)
+        for number in range(_PARTS)
+    ]
+    return scores > np.array(thresholds)[part]
 
 
 def fit_line(

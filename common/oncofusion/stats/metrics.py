@@ -16,6 +16,8 @@ class Measure:
 
 METRICS = {
     "auroc": Measure("AUROC", is_proportion=False),
+    "auroc_within_age": Measure("AUROC within age bands", is_proportion=False),
+    "auroc_within_sex": Measure("AUROC within each sex", is_proportion=False),
     "auprc": Measure("AUPRC", is_proportion=False),
     "sensitivity_99": Measure("Sensitivity at the 99% threshold"),
     "specificity_99": Measure("Specificity at the 99% threshold"),
@@ -23,6 +25,10 @@ METRICS = {
     "specificity_95": Measure("Specificity at the 95% threshold"),
     "sensitivity_youden": Measure("Sensitivity at Youden's threshold"),
     "specificity_youden": Measure("Specificity at Youden's threshold"),
+    "sensitivity_target": Measure("Sensitivity at the plan's threshold"),
+    "specificity_target": Measure("Specificity at the plan's threshold"),
+    "sensitivity_own": Measure("Sensitivity at each site's own threshold"),
+    "specificity_own": Measure("Specificity at each site's own threshold"),
     "f1": Measure("F1 at the 99% threshold"),
     "ppv": Measure("PPV at the screening prevalence"),
     "npv": Measure("NPV at the screening prevalence"),

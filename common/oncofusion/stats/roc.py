@@ -55,6 +55,23 @@ def exact_auroc(scores: Array, cancer: Array, patient: Array) -> Figure:
     return _mean_placement(exact_placements(scores, cancer), cancer, patient)
 
 
+def auroc_within(scores: Array, cancer: Array, patient: Array, stratum: Array) -> Figure | None:
+    """Over the pairs of a cancer and a control from one stratum. A stratum of -1 is unknown."""
+    known = (stratum == number for number in np.unique(stratum[stratum >= 0]))
+    strata = [rows for rows in known if np.ptp(cancer[rows])]
+    if not strata:
+        return None
+    pairs = np.array([np.bincount(cancer[rows]).prod() for rows in strata])
+    shares = pairs / pairs.sum()
+    figures = [exact_auroc(scores[rows], cancer[rows], patient[rows]) for rows in strata]
+    counted = np.any(strata, axis=0)
+    return Figure(
+        value=min(1.0, shares @ [figure.value for figure in figures]),
+        variance=shares**2 @ [figure.variance for figure in figures],
+        patients=min(len(np.unique(patient[counted & (cancer == label)])) for label in (0, 1)),
+    )
+
+
 def combined_areas(
     scores: Sequence[Array], weights: Sequence[float], cancer: Array, patient: Array
 ) -> Effect:

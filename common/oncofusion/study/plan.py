@@ -38,6 +38,8 @@ class Features(Settings):
     max_missing: float = Field(0.5, ge=0, lt=1)
     max_candidates: int = Field(5000, ge=1, le=100_000)
     max_selected: int = Field(1000, ge=1, le=20_000)
+    normal_scores: bool = True
+    local_reference: bool = True
     bins: int = Field(8, ge=0, le=32)
     covariates: list[Literal["age", "sex"]] = []
     limits: dict[str, dict[str, Limits]] = {}
@@ -54,6 +56,7 @@ class Optimisation(Settings):
     learning_rate: float = Field(0.01, gt=0, le=10)
     weight_decay: float = Field(1.0, ge=0, le=10)
     origin_weight: float = Field(0.5, ge=0, le=10)
+    balance: list[Literal["site", "batch", "age", "sex"]] = ["site", "batch"]
     dilution: bool = False
 
     @field_validator("aggregation")
@@ -73,6 +76,7 @@ class NetworkSettings(Settings):
     uncertainty_strength: float = Field(1.0, ge=0, le=10)
     use_reliability: bool = True
     fusion: Literal["attention", "weights", "concatenation"] = "attention"
+    paths: Literal["both", "network", "kernel"] = "both"
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -111,6 +115,7 @@ class EvaluationSettings(Settings):
     primary_metric: Literal["auroc", "sensitivity_99"] = "auroc"
     comparator: ModelName | None = None
     prevalence: float = Field(0.01, gt=0, lt=1)
+    specificity: float | None = Field(None, ge=0.5, le=0.9999)
     subgroups: list[str] = Field([], max_length=12)
     ablations: bool = False
     robustness: bool = False
@@ -151,10 +156,16 @@ class Privacy(Settings):
 
 
 # Every weight and every ensemble member costs noise, so private models are small.
-_PRIVATE_DEFAULTS: dict[str, dict[str, float]] = {
-    "features": {"bins": 0},
-    "training": {"members": 1, "local_steps": 1, "learning_rate": 0.5},
-    "network": {"width": 8, "heads": 2, "input_dropout": 0.0, "modality_dropout": 0.0},
+_PRIVATE_DEFAULTS: dict[str, dict[str, object]] = {
+    "features": {"bins": 0, "normal_scores": False, "local_reference": False},
+    "training": {"members": 1, "local_steps": 1, "learning_rate": 0.5, "balance": []},
+    "network": {
+        "width": 8,
+        "heads": 2,
+        "input_dropout": 0.0,
+        "modality_dropout": 0.0,
+        "paths": "network",
+    },
 }
 PRESETS: dict[str, dict[str, Any]] = {
     "quick": {},
@@ -190,7 +201,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 _MAX_CANDIDATES = 32
 MAX_ABLATED_MODALITIES = 6
-_ANALYSES = ("comparator", "subgroups", "ablations", "robustness", "twins", "dilution")
+_ANALYSES = (
+    "comparator",
+    "specificity",
+    "subgroups",
+    "ablations",
+    "robustness",
+    "twins",
+    "dilution",
+)
 Acknowledgement = Literal[
     "restated_label",
     "two_labels",
@@ -310,6 +329,9 @@ class Plan(Settings):
             for name, asked in {
                 "describe_only": self.describe_only,
                 "tuning": self.tuning != Tuning(),
+                "features.local_reference": self.features.local_reference,
+                "network.paths": self.network.paths != "network",
+                "training.balance": self.training.balance,
                 "training.dilution": self.training.dilution,
                 **{f"evaluation.{key}": getattr(self.evaluation, key) for key in _ANALYSES},
             }.items()

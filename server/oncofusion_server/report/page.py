@@ -100,6 +100,7 @@ def _performance(results: Results, timings: Timings, genes: Mapping[str, str]) -
             tables.model_table(models),
             tables.comparison_table("Comparisons", name, models),
             Picture("AUROC by site", figures.forest(leading, new_site)),
+            tables.threshold_table(results),
             Picture("Pooled ROC curves", figures.roc(models)),
             Picture(
                 "Precision and net benefit",

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from oncofusion.stats.calibration import controls_for_threshold
 from oncofusion.stats.estimates import Estimate
 from oncofusion.stats.metrics import METRICS, Analysis, Metric, Scenario
 from oncofusion_server.report.text import p_value
@@ -138,6 +139,35 @@ def site_table(results: Results) -> Table:
         f"A dash is a group of fewer than {results.plan.minimum_group_size} patients, which a "
         f"site withholds, or a figure that needs one. Patients are excluded by the plan's "
         f"inclusion rules.",
+    )
+
+
+def threshold_table(results: Results) -> Table:
+    name, model = next(iter(results.models.items()))
+    target = results.plan.evaluation.specificity
+    shipped = "target" if target else "99"
+    metrics = [f"{rate}_{at}" for at in (shipped, "own") for rate in ("specificity", "sensitivity")]
+    sites = model.sites | (model.external.sites if model.external else {})
+    rows: list[list[Cell]] = [
+        [site, results.sites[site].controls, *map(figures.get, metrics)]
+        for site, figures in sites.items()
+    ]
+    on_average, surely = controls_for_threshold(target or 0.99)
+    return Table(
+        f"Thresholds for {100 * (target or 0.99):g}% specificity, for {name}",
+        [
+            "Site",
+            "Controls",
+            "Shipped: specificity",
+            "Shipped: sensitivity",
+            "Own: specificity",
+            "Own: sensitivity",
+        ],
+        rows if any(figures.get("specificity_own") for figures in sites.values()) else [],
+        "The shipped threshold comes from the training sites. A site's own is from its controls, "
+        f"leaving out the patient who is called, and needs 30 of them. It takes {on_average:,} "
+        f"controls to observe that threshold, and {surely:,} for it to hold 19 times in 20. With "
+        "fewer, it is extrapolated.",
     )
 
 

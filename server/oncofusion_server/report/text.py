@@ -2,6 +2,7 @@
 
 from oncofusion.stats.estimates import Estimate
 from oncofusion_server.results import Results
+from oncofusion_server.stages.doubts import NOTABLE_CONFOUNDING
 
 SYNTHETIC = "These data are synthetic. The figures say nothing about real patients."
 _SIGNIFICANCE = 0.05
@@ -54,6 +55,18 @@ def headline(results: Results) -> str:
     return (
         f"At sites that it never trained on, {name} has a random-effects AUROC of "
         f"{interval(meta)}. {new_site}"
+    )
+
+
+def within_strata(results: Results) -> str:
+    """Wherever age or sex alone goes notably with the label."""
+    pooled = next(iter(results.models.values())).pooled if results.models else {}
+    return " ".join(
+        f"{name.capitalize()} alone has an AUROC of {area:.2f}. Between cancers and controls of "
+        f"one site and one {stratum}, the model's is {interval(within)}."
+        for name, stratum in (("age", "five-year age band"), ("sex", "sex"))
+        if (area := results.confounding.get(name, 0)) >= NOTABLE_CONFOUNDING
+        and (within := pooled.get(f"auroc_within_{name}"))
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,8 @@ from oncofusion.errors import OncoFusionError, some
 from oncofusion.modalities import COVARIATES
 from oncofusion.preprocessing.class_sums import ClassSums, ModalitySums
 from oncofusion.preprocessing.origins import origin_key
-from oncofusion.preprocessing.recipe import QualityRule, Recipe
+from oncofusion.preprocessing.points import Points
+from oncofusion.preprocessing.recipe import Intercepts, QualityRule, Recipe
 from oncofusion.protocol.exchanges.class_sums import SUM_BY_CLASS, DraftRecipe, SumByClass
 from oncofusion.protocol.exchanges.describe import AssaySummary, Description
 from oncofusion.record import Array
@@ -20,9 +21,10 @@ from oncofusion.study.folds import FINAL, Fold, cv_fold_count
 from oncofusion.study.plan import Plan
 from oncofusion_server.consortium import Consortium, Sum
 from oncofusion_server.findings import FindingKind, Findings
-from oncofusion_server.stages.points import Points
+from oncofusion_server.stages.case_mix import balancing_weights, intercepts_of
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
 from oncofusion_server.stages.selection import balance_and_select
+from oncofusion_server.stages.shift import require_controls, shifted_sites
 from oncofusion_server.stages.tested import only_what_is_tested
 
 _BETTER: dict[Literal["higher", "lower"], re.Pattern[str]] = {
@@ -39,6 +41,9 @@ class Evidence:
     parts: list[int]
     patients: int
     origins: list[str]
+    origin_sizes: list[int] = field(default_factory=list)  # in patients, roughly
+    need_reference: list[str] = field(default_factory=list)  # modalities
+    intercepts: Intercepts | None = None
 
 
 def agree_recipes(
@@ -49,6 +54,10 @@ def agree_recipes(
     plan = spec.plan
     folds = spec.folds
     evidence = {name: evidence_of(plan, fold, sites) for name, fold in folds.items()}
+    for name, fold in folds.items():
+        for modality in evidence[name].need_reference:
+            taking_part = fold.training_sites + fold.test_sites
+            require_controls(modality, {site: sites[site] for site in taking_part})
     drafts = {name: draft_of(plan, folds[name], evidence[name], findings) for name in folds}
     drafts[FINAL] = only_what_is_tested(drafts[FINAL], folds[FINAL], spec, sites, findings)
     sums = _sums_by_class(consortium, drafts)
@@ -84,14 +93,25 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
     groups = Counter[str]()
     for site in training:
         groups.update({origin_key(name): count for name, count in site.origins.items()})
+    origins = [key for key in sorted(groups) if groups[key] >= GROUPS_OF_AN_ORIGIN]
+    sizes = Counter[str]()
+    for site in training:
+        counted = site.cohort_counts.levels.get("type", {})
+        for name, count in site.origins.items():
+            sizes[origin_key(name)] += counted.get(name, count * plan.minimum_group_size)
+    modalities = sorted({name for site in training for name in site.assays})
+    by_name = dict(zip(fold.training_sites, training, strict=True))
     return Evidence(
         summaries={
             modality: [site.assays[modality] for site in training if modality in site.assays]
-            for modality in sorted({name for site in training for name in site.assays})
+            for modality in modalities
         },
         parts=parts,
         patients=sum(site.cv_fold_sizes[part] for site in training for part in parts),
-        origins=[spelling[key] for key in sorted(groups) if groups[key] >= GROUPS_OF_AN_ORIGIN],
+        origins=[spelling[key] for key in origins],
+        origin_sizes=[sizes[key] for key in origins],
+        need_reference=[name for name in modalities if shifted_sites(plan, name, by_name, parts)],
+        intercepts=intercepts_of(plan, [site.cohort_counts for site in training]),
     )
 
 
@@ -99,7 +119,10 @@ def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> 
     scalings = {}
     constant = list[str]()
     for modality, summaries in evidence.summaries.items():
-        agreed = agree_scaling(modality, summaries, evidence.parts, plan.features)
+        needs_reference = modality in evidence.need_reference
+        agreed = agree_scaling(modality, summaries, evidence.parts, plan.features, needs_reference)
+        if needs_reference:
+            findings.add(FindingKind.LOCAL_REFERENCE, modality)
         constant += agreed.constant
         findings.add(FindingKind.SPARSE_MARKERS, modality, agreed.sparse)
         findings.add(FindingKind.CONSTANT_MARKERS, modality, agreed.constant)
@@ -141,7 +164,12 @@ def recipe_of(
     controls, cancers = next(iter(sums.values())).patients
     prevalence = cancers / (controls + cancers)
     return Recipe(
-        modalities=modalities, origins=origins, patients=draft.patients, prevalence=prevalence
+        modalities=modalities,
+        origins=origins,
+        patients=draft.patients,
+        prevalence=prevalence,
+        origin_weights=balancing_weights(evidence.origin_sizes) if origins else [],
+        intercepts=evidence.intercepts,
     )
 
 

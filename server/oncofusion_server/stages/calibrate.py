@@ -11,6 +11,7 @@ from oncofusion.stats import score_grid
 from oncofusion.stats.calibration import calibrate_on_grid
 from oncofusion.stats.distribution import Distribution
 from oncofusion.study.lineup import Lineup
+from oncofusion.study.plan import Plan
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.stages.train import Run, training_sums
@@ -34,11 +35,13 @@ def calibration_requests(lineup: Lineup, runs: dict[str, Run]) -> dict[str, Cali
     return {site: Calibrate(weights=own) for site, own in weights.items()}
 
 
-def calibrated(runs: dict[str, Run], scores: dict[str, ClassScores]) -> dict[str, Predictor]:
+def calibrated(
+    plan: Plan, runs: dict[str, Run], scores: dict[str, ClassScores]
+) -> dict[str, Predictor]:
     return {
         name: Predictor(
             weights=run.weights if run.merged is None else run.merged,
-            calibration=calibrate_on_grid(*scores[name]),
+            calibration=calibrate_on_grid(*scores[name], plan.evaluation.specificity),
             members_are_merged=run.merged is not None,
         )
         for name, run in runs.items()

@@ -10,6 +10,7 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.points import Points
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.preprocessing.scaling import orders_apart
 from oncofusion.protocol.exchange import SoleHolders
@@ -29,7 +30,7 @@ from oncofusion.study.spec import StudySpec
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.results import Coverage
-from oncofusion_server.stages.points import Points
+from oncofusion_server.stages.shift import has_enough_controls, require_controls, shifted_sites
 
 Described = Mapping[str, Description | NoisedDescription]
 # A marker with an AUROC of 0.85 orders this many separate pairs rightly under once in 100 times.
@@ -233,6 +234,8 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
         assays = {
             name: site.assays[modality] for name, site in sites.items() if modality in site.assays
         }
+        if shifted_sites(plan, modality, sites, range(cv_fold_count(plan))):
+            continue  # each site's reference takes the place of a common unit
         panel = Panel.union(assay.markers for assay in assays.values())
         quartiles = np.full((len(assays), len(panel.names), 2), np.nan, np.float32)
         for own, assay in zip(quartiles, assays.values(), strict=True):
@@ -256,13 +259,17 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
 
 
 def require_same_scales(site: str, description: Description, recipe: Recipe) -> None:
+    """Unless the site will express the modality against its own controls."""
     for name, modality in recipe.modalities.items():
-        if (assay := description.assays.get(name)) and kind_of(name).has_typical_level:
-            rows, factors = Panel(assay.markers).locate(
-                modality.scaling.markers, modality.scaling.ppm
-            )
+        scaling = modality.scaling
+        if scaling.needs_reference:
+            require_controls(name, {site: description})
+        elif (assay := description.assays.get(name)) and kind_of(name).has_typical_level:
+            rows, factors = Panel(assay.markers).locate(scaling.markers, scaling.ppm)
             own = np.where(rows[:, None] < 0, np.nan, _quartiles(assay)[rows] * factors[:, None])
-            modality.scaling.require_same_scale(own, f"At {site!r}, {name}")
+            is_whole = orders_apart(own, scaling.quartiles).sum() > np.count_nonzero(rows >= 0) / 2
+            if not (is_whole and modality.levels and has_enough_controls(description)):
+                scaling.require_same_scale(own, f"At {site!r}, {name}")
 
 
 def _quartiles(assay: AssaySummary) -> Array:

@@ -10,7 +10,8 @@ from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.results import ModelResults
 from oncofusion_server.stages.describe import Survey
 
-_NOTABLE_CONFOUNDING = 0.6  # as an AUROC
+NOTABLE_CONFOUNDING = 0.6  # as an AUROC
+_NEARLY_SEPARATE = 0.95  # likewise. Most batches then hold one class
 _CLEARLY_UNDER_99 = 0.98  # for the top of a specificity's interval
 _BUILT_IN_SUBGROUPS = {"sex", "age", "allele_fraction", "coverage"}
 
@@ -19,16 +20,23 @@ def note_doubts(
     plan: Plan, survey: Survey, models: Mapping[str, ModelResults], findings: Findings
 ) -> None:
     for name, area in survey.confounding.items():
-        if area >= _NOTABLE_CONFOUNDING:
-            findings.add(
-                FindingKind.CONFOUNDING,
-                f"{name.capitalize()} alone has an AUROC of about {area:.2f}",
-            )
+        if area >= NOTABLE_CONFOUNDING:
+            subject = f"{name.capitalize()} alone has an AUROC of about {area:.2f}"
+            findings.add(_confounding_kind(plan, name, survey), subject)
     for site, counts in survey.counts.items():
         if not all(counts.classes):
             _note_missing_class(plan, site, counts, findings)
     if first := models.get(plan.models[0]):
         _note_figures(plan, first, findings)
+
+
+def _confounding_kind(plan: Plan, name: str, survey: Survey) -> FindingKind:
+    is_balanced = name in plan.training.balance and plan.validation != "external"
+    if name in ("age", "sex"):
+        return FindingKind.CONTRASTED if is_balanced else FindingKind.CONFOUNDING
+    has_both = [all(counts.classes) for counts in survey.counts.values()]
+    is_possible = all(has_both) if name == "site" else survey.confounding[name] < _NEARLY_SEPARATE
+    return FindingKind.CONTRASTED if is_balanced and is_possible else FindingKind.UNCONTRASTED
 
 
 def _note_missing_class(plan: Plan, site: str, counts: CohortCounts, findings: Findings) -> None:

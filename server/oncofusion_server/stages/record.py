@@ -4,8 +4,7 @@ import timeit
 from dataclasses import dataclass
 from functools import partial
 
-from oncofusion.models.build import build_model, tuning_grid
-from oncofusion.models.combinations import Chosen
+from oncofusion.models.build import build_model, tuned_settings
 from oncofusion.models.predictor import Predictor
 from oncofusion.models.protocol import Model
 from oncofusion.preprocessing.recipe import Recipe
@@ -76,7 +75,6 @@ class Trained:
         training = self.lineup.trainings[name]
         fold = training.fold
         predictor = self.predictors[name]
-        grid = tuning_grid(training.model, self.plan)
         holds_out_sites = fold.held_cv_fold is None and fold.name != FINAL
         return TrainingRecord(
             held_out_sites=list(fold.test_sites) if holds_out_sites else [],
@@ -85,5 +83,5 @@ class Trained:
             out_of_fold_auroc=area_under_roc(*self.scores[name]),
             calibration=predictor.calibration,
             weights_sha256=digest_of(predictor.weights).hex(),
-            tuned=grid[int(Chosen(**predictor.weights).candidate)] if len(grid) > 1 else {},
+            tuned=tuned_settings(training.model, self.plan, predictor.weights),
         )

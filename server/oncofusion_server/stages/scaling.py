@@ -4,27 +4,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oncofusion.modalities import Kind, Transform, kind_of
-from oncofusion.preprocessing.measurements import MEASURED
+from oncofusion.modalities import kind_of
+from oncofusion.preprocessing.fitting import (
+    from_a_reference,
+    limiting,
+    normal_scoring,
+    through,
+    transforming,
+    unchanging,
+)
 from oncofusion.preprocessing.names import Panel
+from oncofusion.preprocessing.points import Points
 from oncofusion.preprocessing.scaling import Scaling, apply_stated_limits, piecewise_linear
 from oncofusion.preprocessing.steps import (
     NO_LIMIT,
-    Context,
-    Limiting,
     Standardising,
     Step,
-    Transforming,
 )
 from oncofusion.protocol.exchanges.describe import AssaySummary, Sketch
 from oncofusion.record import Array
 from oncofusion.study.plan import Features
-from oncofusion_server.stages.points import Points
 
 _COVARIATE_SCALES = {"age": (60.0, 15.0), "sex": (0.5, 0.5)}  # typical mean and deviation
 _CODES_PER_MODALITY = 1024  # wide tables get fewer bins
 _FLATTENED_SHARE = 0.25  # of a marker's values, lost to the common limit, that merits a finding
-_LOG_UNIT_DEVIATIONS = 3  # below the mean logarithm, the logarithm turns linear
 _TIE = 1e-6  # of single-precision values
 
 
@@ -50,32 +53,42 @@ class _Pooled:
 
 
 def agree_scaling(
-    modality: str, summaries: list[AssaySummary], parts: list[int], features: Features
+    modality: str,
+    summaries: list[AssaySummary],
+    parts: list[int],
+    features: Features,
+    needs_reference: bool = False,
 ) -> Agreed:
-    pooled = _pool(modality, summaries, parts, features)
+    pooled = _pool(modality, summaries, parts, features, with_limits=not needs_reference)
     raw = pooled.points
-    steps: list[Step] = [_limiting(pooled), _transforming(kind_of(modality), raw)]
-    transformed = _through(steps, raw.values)
-    centre = raw.mean(transformed)
-    scale = np.sqrt(raw.mean((transformed - centre[:, None]) ** 2))
+    steps: list[Step] = [
+        limiting(pooled.lower, pooled.upper, raw),
+        transforming(kind_of(modality), raw),
+    ]
+    centre, scale = raw.moments(through(steps, raw.values))
     sparse = (raw.total == 0) | (raw.total < (1 - features.max_missing) * pooled.measured)
     constant = ~sparse & (scale <= _TIE * np.abs(centre) + 1e-30)
     usable = np.flatnonzero(~sparse & ~constant)
     kept = np.sort(usable[np.argsort(-scale[usable], kind="stable")[: features.max_candidates]])
-
     scaling = None
     if len(kept):
-        scores = (transformed[kept] - centre[kept, None]) / scale[kept, None]
-        knots, bin_means = _bins(Points(scores, raw.weights[kept]), _bin_count(len(kept), features))
+        points = Points.normal(len(kept)) if needs_reference else raw[kept]
+        if needs_reference:
+            steps = from_a_reference(len(kept))
+        else:
+            steps = [step.subset(kept) for step in steps]
+            steps.append(Standardising(centre=centre[kept], scale=scale[kept]))
+            if features.normal_scores:
+                steps.append(normal_scoring(Points(through(steps, points.values), points.weights)))
+        scores = Points(through(steps, points.values), points.weights)
+        knots, bin_means = _bins(scores, _bin_count(len(kept), features))
         scaling = Scaling(
             markers=[pooled.markers[row] for row in kept],
             ppm=features.ppm,
             notations=sorted({name for summary in summaries for name in summary.notations}),
-            steps=[
-                *(step.subset(kept) for step in steps),
-                Standardising(centre=centre[kept], scale=scale[kept]),
-            ],
-            quartiles=raw[kept].middle_half(),
+            steps=steps,
+            needs_reference=needs_reference,
+            quartiles=points.middle_half(),
             knots=knots,
             bin_means=bin_means,
         )
@@ -86,7 +99,11 @@ def agree_scaling(
 
 
 def _pool(
-    modality: str, summaries: list[AssaySummary], parts: list[int], features: Features
+    modality: str,
+    summaries: list[AssaySummary],
+    parts: list[int],
+    features: Features,
+    with_limits: bool,
 ) -> _Pooled:
     panel = Panel.union((summary.markers for summary in summaries), features.ppm)
     markers = list(panel.names)
@@ -110,6 +127,9 @@ def _pool(
                 sketches.append((rows, converted))
             measured += sketch.sizes.sum(axis=1).max(initial=0)
     lower, upper = apply_stated_limits(markers, lower, upper, features.limits.get(modality, {}))
+    if not with_limits:  # one laboratory's would wipe out another's values
+        lower[:] = -NO_LIMIT
+        upper[:] = NO_LIMIT
     points = Points.pool(sketches, len(markers))
     limited = replace(points, values=points.values.clip(lower[:, None], upper[:, None]))
     return _Pooled(markers, limited, lower, upper, flagged, measured)
@@ -128,24 +148,6 @@ def _in_common_units(limits: Array, factors: Array) -> Array:
     return limits / np.where(np.abs(limits) < NO_LIMIT, factors, 1)
 
 
-def _through(steps: list[Step], points: Array) -> Array:
-    """[markers, points], as if each point were a sample that was measured in no batch."""
-    values = points.T
-    context = Context(np.full(values.shape, MEASURED), np.full(len(values), "", object), "")
-    for step in steps:
-        values = step.apply(values, context)
-    return values.T
-
-
-def _limiting(pooled: _Pooled) -> Limiting:
-    return Limiting(
-        lower=pooled.lower,
-        upper=pooled.upper,
-        below=np.where(pooled.lower > -NO_LIMIT, pooled.lower, pooled.points.lowest),
-        above=np.where(pooled.upper < NO_LIMIT, pooled.upper, pooled.points.highest),
-    )
-
-
 def _is_flattened(pooled: _Pooled) -> Array:
     raw = pooled.points
     at_limit = (raw.values <= pooled.lower[:, None]) | (raw.values >= pooled.upper[:, None])
@@ -156,41 +158,13 @@ def covariate_scaling(names: list[str]) -> Scaling:
     """Fixed scales, since a sketch of sex could isolate a small group."""
     markers = sorted(set(names))
     centre, scale = np.array([_COVARIATE_SCALES[name] for name in markers]).T
-    ones = np.ones(len(markers))
     return Scaling(
         markers=markers,
-        steps=[
-            Limiting(lower=-NO_LIMIT * ones, upper=NO_LIMIT * ones, below=centre, above=centre),
-            Transforming(transform=Transform.IDENTITY * ones, unit=ones),
-            Standardising(centre=centre, scale=scale),
-        ],
+        steps=unchanging(centre, scale),
         quartiles=np.column_stack([centre - scale, centre + scale]),
         knots=np.zeros((len(markers), 1)),
         bin_means=np.zeros((len(markers), 0)),
     )
-
-
-def _transforming(kind: Kind, raw: Points) -> Transforming:
-    """The kind's transform, for each marker whose values allow it."""
-    transform = np.full(len(raw.values), Transform.IDENTITY)
-    unit = np.ones(len(raw.values), np.float32)
-    if kind.transform is Transform.LOG:
-        low_end = _low_end(raw)
-        logs = (raw.lowest >= 0) & (low_end > 0)
-        transform[logs] = Transform.LOG
-        unit[logs] = low_end[logs]
-    elif kind.transform is Transform.LOGIT:
-        transform[(raw.lowest >= 0) & (raw.highest <= 1)] = Transform.LOGIT
-    return Transforming(transform=transform, unit=unit)
-
-
-def _low_end(raw: Points) -> Array:
-    """Of the positive values, taken as log-normal, since the lowest group's mean lies too high."""
-    is_positive = raw.values > 0
-    positive = Points(np.log(np.where(is_positive, raw.values, 1)), raw.weights * is_positive)
-    centre = positive.mean(positive.values)
-    spread = np.sqrt(positive.mean((positive.values - centre[:, None]) ** 2))
-    return np.exp(centre - _LOG_UNIT_DEVIATIONS * spread) * (positive.total > 0)
 
 
 def _bin_count(markers: int, features: Features) -> int:

@@ -6,8 +6,9 @@ from scipy.special import chdtrc
 from oncofusion.modalities import COVARIATES
 from oncofusion.models import declaration_of
 from oncofusion.preprocessing.class_sums import ModalitySums
-from oncofusion.preprocessing.recipe import ModalityRecipe, QualityRule
+from oncofusion.preprocessing.recipe import Levels, ModalityRecipe, QualityRule
 from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.shift import can_be_referenced
 from oncofusion.preprocessing.steps import Standardising
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
@@ -48,7 +49,9 @@ def balance_and_select(
         findings.add(FindingKind.UNEVEN_QUALITY, name, [rule.measure for rule in quality])
         quality = []
 
-    scaling = scaling if name == COVARIATES else _refined(scaling, sums)
+    levels = None
+    if sums.count.size and name != COVARIATES:
+        scaling, levels = _refined(scaling, sums)
     chosen = np.tile(comparable, (plan.training.members, 1))
     if len(scaling.markers) > plan.features.max_selected:
         merit = _moderated_difference(sums)
@@ -69,20 +72,29 @@ def balance_and_select(
         missing=1 - observed.sum(axis=0)[kept] / present.sum(),
         keep_modality=keep_modality,
         keep_marker=keep_marker[:, kept],
+        levels=Levels(**{key: own[kept] for key, own in levels})
+        if levels and plan.features.local_reference and can_be_referenced(name, len(kept))
+        else None,
     )
 
 
-def _refined(scaling: Scaling, sums: ModalitySums) -> Scaling:
+def _refined(scaling: Scaling, sums: ModalitySums) -> tuple[Scaling, Levels]:
     """A sketch holds only a sample of the patients. The sums give a better centre and scale."""
-    if not sums.count.size:
-        return scaling
-    count, total, squares = (
-        part.sum(axis=(0, 1)) for part in (sums.count, sums.total, sums.squares)
-    )
-    mean = total / count.clip(1)
-    deviation = np.sqrt((squares / count.clip(1) - mean**2).clip(0))
+    by_class = np.array([sums.count, sums.total, sums.squares]).sum(axis=1)
+    mean, deviation = _mean_and_deviation(*by_class.sum(axis=1))
     is_shown = deviation > _LEAST_DEVIATION
-    return scaling.restandardised(mean * is_shown, np.where(is_shown, deviation, 1))
+    mean *= is_shown
+    deviation[~is_shown] = 1
+    means, deviations = _mean_and_deviation(*by_class)
+    exact = np.array([means[0] - mean, deviations[0], means[1] - mean]) / deviation
+    rounded = np.rint(exact / Levels.ROUNDING) * Levels.ROUNDING
+    levels = Levels(control_mean=rounded[0], control_deviation=rounded[1], cancer_mean=rounded[2])
+    return scaling.restandardised(mean, deviation), levels
+
+
+def _mean_and_deviation(count: Array, total: Array, squares: Array) -> tuple[Array, Array]:
+    mean = total / count.clip(1)
+    return mean, np.sqrt((squares / count.clip(1) - mean**2).clip(0))
 
 
 def _keep_chances(shares: Array) -> Array:

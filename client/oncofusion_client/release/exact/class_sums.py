@@ -12,6 +12,7 @@ from oncofusion.record import Array, digest_of
 from oncofusion.study.folds import Fold
 from oncofusion.study.plan import Plan
 from oncofusion_client.local.patients import PatientGroups
+from oncofusion_client.local.reference import cross_fitted
 
 
 def class_sums(
@@ -25,7 +26,11 @@ def class_sums(
     setting = [repr(fold), repr(plan.features), patients.minimum, dealing]
     secret = patients.secret.stream("class sums", *map(str, setting))
     for name, scaling in draft.scalings.items():
-        scores = scaling.standardise(measurements, name)
+        if scaling.needs_reference and name in measurements.assays:
+            controls = patients.reference_controls(fold)
+            scores = cross_fitted(name, scaling, None, measurements, controls, patients.person)
+        else:
+            scores = scaling.standardise(measurements, name)
         modality = sums.modalities[name]
         factors = precision(draft.quality.get(name, []), measurements.assays.get(name), len(scores))
         _count_gaps(modality, ~np.isnan(scores), factors, patients, secret)

@@ -26,6 +26,7 @@ from oncofusion.security.secure_sum import ONE_COUNT
 from oncofusion.study.folds import FINAL
 from oncofusion.study.provenance import TrainedOn
 from oncofusion.study.spec import StudySpec
+from oncofusion_client.local.attributes import strata_of
 from oncofusion_client.local.inclusion import admit
 from oncofusion_client.local.local_study import LocalStudy
 from oncofusion_client.local.patients import PatientGroups
@@ -129,7 +130,9 @@ class ExactRegime(Regime):
             require_in_plan(listed == predictor.digest, "Not the models that all sites were told.")
         self._keep_predictions()
         reply = Evaluation(
-            models=study.each(study.predictions, self._performance), cohort_marks=self._marks()
+            models=study.each(study.predictions, self._performance),
+            cohort_marks=self._marks(),
+            referenced=study.referenced_when_held_out(),
         )
         addends = {model: self._held_out_counts(model, request) for model in study.predictions}
         return Answer(reply, addends)
@@ -139,7 +142,8 @@ class ExactRegime(Regime):
         return performance(
             predictions,
             self._patients,
-            self._spec.plan.evaluation.subgroups,
+            self._spec.plan.evaluation,
+            {name: strata_of(self.study.measurements, [name]) for name in ("age", "sex")},
             scenarios(self.study, model, self._patients),
             self._patients.secret.stream("bootstrap", model),
         )

@@ -8,6 +8,7 @@ from oncofusion.disclosure.partition import can_be_joined, named_levels
 from oncofusion.disclosure.tallies import (
     group_tally,
     rounded,
+    with_few_digits,
     with_rounded_sum,
     with_rounded_variance,
 )
@@ -16,19 +17,29 @@ from oncofusion.preprocessing.origins import origin_key
 from oncofusion.protocol.exchanges.evaluate import Performance
 from oncofusion.protocol.exchanges.place import Comparison, Placement, PooledScores
 from oncofusion.record import Array
-from oncofusion.stats.estimates import Effect, Tally
+from oncofusion.stats.calibration import cross_fitted_calls
+from oncofusion.stats.estimates import Effect, Figure, Tally
 from oncofusion.stats.metrics import Metric, Scenario
-from oncofusion.stats.roc import bootstrap_precision, combined_areas, exact_auroc, placements
+from oncofusion.stats.roc import (
+    auroc_within,
+    bootstrap_precision,
+    combined_areas,
+    exact_auroc,
+    placements,
+)
 from oncofusion.stats.score_grid import on_grid
+from oncofusion.study.plan import EvaluationSettings
 from oncofusion_client.local.patients import REPEATS, PatientGroups
 
+_CONTROLS_FOR_OWN_THRESHOLD = 30  # with fewer, it would be mostly extrapolation
 _EARLY_STAGES = ("I", "II")
 
 
 def performance(
     predictions: Predictions,
     patients: PatientGroups,
-    subgroups: list[str],
+    settings: EvaluationSettings,
+    strata: dict[str, Array],
     scenarios: dict[Scenario, Effect],
     rng: np.random.Generator,
 ) -> Performance:
@@ -45,21 +56,47 @@ def performance(
     return Performance(
         auroc=exact_auroc(logit, patients.cancer, patients.index) if both else None,
         auprc=bootstrap_precision(logit, patients.cancer, patients.index, rng) if both else None,
-        tallies=_tallies(predictions, patients, subgroups),
+        within_strata=_within_strata(logit, patients, strata) if both else {},
+        tallies=_tallies(predictions, patients, settings),
         guesses=guesses,
         scenarios=scenarios,
     )
 
 
+def _within_strata(
+    logit: Array, patients: PatientGroups, strata: dict[str, Array]
+) -> dict[str, Figure]:
+    """By metric. Only the mean over the strata leaves, so one stratum may be small."""
+    found = {
+        f"auroc_within_{name}": auroc_within(logit, patients.cancer, patients.index, stratum)
+        for name, stratum in strata.items()
+    }
+    return {
+        metric: with_few_digits(figure)
+        for metric, figure in found.items()
+        if figure and figure.patients >= patients.minimum
+    }
+
+
 def _tallies(
-    predictions: Predictions, patients: PatientGroups, subgroups: list[str]
+    predictions: Predictions, patients: PatientGroups, settings: EvaluationSettings
 ) -> dict[str, Tally]:
     cancers, controls = _reported_classes(patients)
     outcomes = {}
     if patients.reported.all():  # without a withheld class, the score would be far too good
         outcomes["brier"] = ((predictions.probability - patients.cancer) ** 2, patients.reported)
-    for threshold in ("95", "99", "youden"):
-        calls = getattr(predictions, f"call_{threshold}")
+    by_threshold = {
+        "95": predictions.call_95,
+        "99": predictions.call_99,
+        "youden": predictions.call_youden,
+    }
+    if settings.specificity:
+        by_threshold["target"] = predictions.call_target
+    if patients.count(controls) >= _CONTROLS_FOR_OWN_THRESHOLD:
+        by_threshold["own"] = cross_fitted_calls(
+            predictions.logit, patients.cancer, patients.person, settings.specificity or 0.99
+        )
+    for threshold, calls in by_threshold.items():
         outcomes[f"sensitivity_{threshold}"] = (calls, cancers)
         outcomes[f"specificity_{threshold}"] = (~calls, controls)
     calls = predictions.call_99
@@ -68,7 +105,7 @@ def _tallies(
         right = folded(predictions.origins) == folded(patients.cancer_type)[:, None]
         outcomes["origin_top1"] = (right[:, 0], patients.typed)
         outcomes["origin_top2"] = (right.any(axis=1), patients.typed)
-    for attribute in ("stage", "type", *subgroups):
+    for attribute in ("stage", "type", *settings.subgroups):
         blocks = patients.blocks[attribute]
         for level in named_levels(blocks):
             within = blocks == level

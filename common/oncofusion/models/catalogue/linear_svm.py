@@ -12,5 +12,8 @@ class LinearSvm(Logistic):
     def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
         return (1 - (2 * cancer - 1) * logit).relu().square()
 
+    def best_guess(self, log_odds: Tensor) -> Tensor:
+        return (log_odds / 2).tanh()
+
 
 MODEL = LinearSvm

@@ -7,6 +7,8 @@
     w_m proportional to r_m * exp(score(h_m) - gamma * u_m)
     cancer, origin = heads(sum of w_m h_m) + sum of r_m * linear_m(x_m)
 
+This network is blended with the kernel path of neural/kernel.py.
+
 Shapes: E members, M modalities, D width, H heads, B samples.
 """
 
@@ -37,7 +39,10 @@ class OncoFusion(Network):
         (Released.WEIGHT_UPDATES,),
         covered_by_privacy=True,
         tunable=True,
+        has_kernel_path=True,
         ablations={
+            "network_alone": {"paths": "network"},
+            "kernel_alone": {"paths": "kernel"},
             "no_attention": {"fusion": "weights"},
             "no_reliability": {"use_reliability": False},
             "no_uncertainty": {"uncertainty_strength": 0.0},

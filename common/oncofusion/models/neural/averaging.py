@@ -170,7 +170,8 @@ class LocalSteps:
         batch = self._table.for_training(
             padded, self._rows.cancer[padded], (0, 0), np.random.default_rng(0)
         )
-        logit = self._network.forward(layers, batch).logit
+        offset = self._network.best_guess(self._table.tensor(self._rows.offset[padded]))
+        logit = self._network.forward(layers, batch).logit + offset
         cancer = self._table.tensor(self._rows.cancer[padded].astype(np.float32))
         losses = self._network.detection_losses(logit, cancer)
         return losses[self._table.tensor(np.arange(counts.max()) < counts[:, None])].mean()[None]

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import logit
 from torch import Tensor
 
 from oncofusion.disclosure.sums import secret_weights
@@ -29,25 +28,20 @@ _MAX_LOSS = 30  # of one patient, likewise
 _NEGLIGIBLE_GAIN = 0.01  # in the summed loss; sampling error alone is about 1 per weight
 _MIN_ROUNDS = 4  # before which the expected gain knows too little of the curvature
 _ROWS_AT_ONCE = 2048
+_ROWS_WITH_KEPT_FEATURES = 2048  # a kernel's take 20 kB for each row and fold
 
 
 class Convex(NetworkModel):
     def __init__(self, network: LinearNetwork) -> None:
         super().__init__(network)
         self._linear = network
-        self._prevalence = network.recipe.prevalence or 0.5
         self._origins = len(network.recipe.origins)
         features = network.shapes["linear"].inputs
         self.shape = (network.members, _PENALTIES + self._origins, features + 1)
-        # Under a stronger penalty, scores would vary less than the members' intercepts do.
-        strongest = self._prevalence * (1 - self._prevalence) * features**0.5 / 2
-        path = np.geomspace(network.ridge, max(network.ridge, strongest), _PENALTIES)
-        self._ridges = np.append(path, [network.ridge] * self._origins)
+        self._ridges = np.append(network.penalties(_PENALTIES), [network.ridge] * self._origins)
 
     def start(self, rng: np.random.Generator) -> State:
-        table = np.zeros(self.shape)
-        table[:, :_PENALTIES, -1] = logit(self._prevalence)
-        detection, origin = self._problems(table)
+        detection, origin = self._problems(np.zeros(self.shape))
         return {
             "detection": lbfgs.start(detection),
             "origin": lbfgs.start(origin),
@@ -71,10 +65,7 @@ class Convex(NetworkModel):
     def combine(
         self, state: State, total: Array, round_index: int, trees: Sequence[Array]
     ) -> State:
-        members = self.network.members
-        total = total.astype(np.float64) * _UNIT
-        sizes = [int(np.prod(self.shape)), members * _PENALTIES, members]
-        gradient, detection_loss, origin_loss, out_of_fold = np.split(total, np.cumsum(sizes))
+        gradient, detection_loss, origin_loss, out_of_fold = self._parts(total)
         weights = self._table(state, "trial").astype(np.float64)
         weights[..., -1] = 0  # the intercepts have no penalty
         pull = self._ridges[:, None] * weights
@@ -99,8 +90,20 @@ class Convex(NetworkModel):
         table = self._table(state, "point")
         if not table[:, best, :-1].any():  # the rounds ran out before any step was confirmed
             table = self._table(state, "trial")
+        if self._linear.leans_to_stronger_penalty:
+            table[:, best] = table[:, best : min(best + 2, _PENALTIES)].mean(axis=1)
         table = table[:, [best, *range(_PENALTIES, self.shape[1])]]
         return np.append(table[..., :-1], table[..., -1])
+
+    def first_line(self, total: Array) -> tuple[Array, Array]:
+        """Its gradient, [members, features + 1], and its loss, [members], with no penalty."""
+        gradient, detection_loss, *_ = self._parts(total)
+        return gradient.reshape(self.shape)[:, 0], detection_loss[::_PENALTIES]
+
+    def _parts(self, total: Array) -> list[Array]:
+        members = self.network.members
+        sizes = [int(np.prod(self.shape)), members * _PENALTIES, members]
+        return np.split(total.astype(np.float64) * _UNIT, np.cumsum(sizes))
 
     def _by_penalty(self, state: State) -> Array:
         return state["out_of_fold"].reshape(-1, _PENALTIES).sum(axis=0)
@@ -122,6 +125,8 @@ class _Chunk(NamedTuple):
     """Tensors are [members, samples]. The last three weigh each sample's loss."""
 
     batch: Batch
+    features: Tensor | None  # None if they are made anew in each round
+    offset: Tensor
     cancer: Tensor
     origin: Tensor
     in_detection: Tensor
@@ -156,7 +161,9 @@ class WholeGradients:
             origin = np.array([own.origin[span] for own in by_member])
             batch = table.as_they_are(np.arange(cancer.size).reshape(cancer.shape))
             arrays = [cancer, origin, *weights[..., span]]
-            self._chunks.append(_Chunk(batch, *map(table.tensor, arrays)))
+            features = network.features(batch) if start < _ROWS_WITH_KEPT_FEATURES else None
+            offset = network.best_guess(table.tensor(rows.offset[span]))
+            self._chunks.append(_Chunk(batch, features, offset, *map(table.tensor, arrays)))
 
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
@@ -169,9 +176,9 @@ class WholeGradients:
 
     def _sums(self, table: Tensor, chunk: _Chunk) -> Tensor:
         network = self._network
-        features = self._network.features(chunk.batch)
+        features = network.features(chunk.batch) if chunk.features is None else chunk.features
         lines = torch.baddbmm(table[..., -1:], table[..., :-1], features).requires_grad_()
-        logits = lines[:, :_PENALTIES]
+        logits = lines[:, :_PENALTIES] + chunk.offset
         detection = network.detection_losses(logits, chunk.cancer[:, None].expand_as(logits))
         outputs = Outputs(logits[:, 0], lines[:, _PENALTIES:])
         origin = network.origin_losses(outputs, chunk.batch, chunk.origin)

@@ -41,6 +41,7 @@ class Evaluate(Request):
 class Performance(Record):
     auroc: Figure | None
     auprc: Figure | None
+    within_strata: dict[Metric, Figure] = {}
     tallies: dict[Metric, Tally]
     # The likeliest origin, by true type.
     guesses: Annotated[dict[str, dict[str, PositiveInt]], Exempt("outcomes within a group")] = {}
@@ -53,6 +54,7 @@ class Evaluation(Summed):
     kind: Literal["evaluation"] = "evaluation"
     models: dict[str, Performance]
     cohort_marks: list[str] = []  # by which the released model recognises this site's data
+    referenced: list[str] = []  # modalities that were scored against the site's own controls
 
 
 def _leaves(spec: StudySpec, site: str) -> Iterator[str]:

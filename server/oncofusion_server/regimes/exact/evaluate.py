@@ -11,6 +11,7 @@ from oncofusion.stats import score_grid
 from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
 from oncofusion_server.consortium import Consortium, totals_of, vectors_fit
+from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.regimes.exact.compare import with_comparisons
 from oncofusion_server.regimes.exact.pool import Pooled, summarise
 from oncofusion_server.stages.calibrate import class_distributions
@@ -25,6 +26,7 @@ def evaluate(
     lineup: Lineup,
     predictors: dict[str, Predictor],
     counts_by_site: Mapping[str, CohortCounts],
+    findings: Findings,
 ) -> Evaluated:
     spec = consortium.spec
     scopes = (spec.folds[FINAL].training_sites, spec.folds[FINAL].test_sites)
@@ -43,6 +45,9 @@ def evaluate(
         requests,
         lambda _, reply: set(reply.models) == set(sizes) and vectors_fit(reply.vectors, sizes),
     )
+    for site, reply in evaluations.items():
+        for modality in reply.referenced:
+            findings.add(FindingKind.ASSUMES_REFERENCE, modality, sites=[site])
     pooled = {scope: _pool([evaluations[site] for site in scope]) for scope in scopes if scope}
     places = {
         site: Place(pooled={model: part.scores for model, part in pooled[scope].items()})

@@ -56,6 +56,15 @@ def summarise(
         "auprc": {site: part.auprc for site, part in sites.items() if part.auprc},
     }
     pooled: dict[str, Estimate | None] = dict.fromkeys(METRICS)
+    metric: str
+    for metric in {metric for part in sites.values() for metric in part.within_strata}:
+        own = {
+            site: part.within_strata[metric]
+            for site, part in sites.items()
+            if metric in part.within_strata
+        }
+        figures[metric] = own
+        pooled[metric] = _interval(metric, _mean_of(list(own.values())))
     patients = {}
     unsummarised = list[str]()
     for metric, by_site in tallies.items():
@@ -102,6 +111,11 @@ def summarise(
         scenarios=scenarios,
         limit_of_detection=_limit_of_detection(scenarios),
     )
+
+
+def _mean_of(figures: list[Figure]) -> Figure:
+    mean = Effect.mean_of([Effect(**dict(figure)) for figure in figures])
+    return Figure(**dict(mean.changed(value=min(1.0, mean.value))))
 
 
 def _has_types(site: Performance) -> bool:

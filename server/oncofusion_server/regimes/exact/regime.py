@@ -43,7 +43,7 @@ class ExactRegime:
         return out_of_fold_scores(self._consortium, lineup, runs, self._findings)
 
     def evaluate(self, lineup: Lineup, predictors: dict[str, Predictor]) -> Evaluated:
-        return evaluate(self._consortium, lineup, predictors, self._counts)
+        return evaluate(self._consortium, lineup, predictors, self._counts, self._findings)
 
     def spent(self, site: str) -> dict[str, float | None]:
         return {"epsilon": None, "delta": None}

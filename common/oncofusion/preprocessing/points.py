@@ -1,12 +1,14 @@
-"""The training sites' sketches of one modality, pooled into weighted points per marker."""
+"""Sketches of one modality, pooled into weighted points per marker."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from oncofusion.protocol.exchanges.describe import Sketch
 from oncofusion.record import Array
 
+_NORMAL_POINTS = 32
 _ROUNDING = 1e-9  # of a sum of shares
 
 
@@ -35,6 +37,11 @@ class Points:
         filled = np.where(weights > 0, values, cls(values, weights).highest[:, None])
         return cls(filled, weights, 0.5 / max(2, fewest_groups))
 
+    @classmethod
+    def normal(cls, markers: int) -> Points:
+        values = np.tile(ndtri((np.arange(_NORMAL_POINTS) + 0.5) / _NORMAL_POINTS), (markers, 1))
+        return cls(values, np.ones_like(values))
+
     def __getitem__(self, rows: Array) -> Points:
         return Points(self.values[rows], self.weights[rows], self.resolution)
 
@@ -53,6 +60,11 @@ class Points:
 
     def mean(self, values: Array) -> Array:
         return (self.weights * values).sum(axis=1, dtype=np.float64) / self.total.clip(1)
+
+    def moments(self, values: Array) -> tuple[Array, Array]:
+        """The mean and the deviation of [markers, points] that these points have become."""
+        centre = self.mean(values)
+        return centre, np.sqrt(self.mean((values - centre[:, None]) ** 2))
 
     def middle_half(self) -> Array:
         """[markers, 2]: ends that hold it for sure, even if a few large groups stand for it."""
