@@ -125,12 +125,16 @@ class Network(ABC):
 class LinearNetwork(Network):
     """One layer, named "linear", on fixed features. Its loss has a single optimum."""
 
-    # Halfway to the next one, since patients of the training sites are easier than a new site's.
-    leans_to_stronger_penalty = False
-
     @abstractmethod
     def features(self, batch: Batch) -> Tensor:
         """[members, features, samples]"""
+
+    def lean(self, skill: float) -> float:
+        """How far to move from the best penalty to the next stronger one.
+
+        `skill` is the share of the out-of-fold loss that training took away.
+        """
+        return 0
 
     def penalties(self, count: int) -> Array:
         """On the mean loss, from the weakest. The out-of-fold loss picks one."""

@@ -40,7 +40,7 @@ class Features(Settings):
     max_selected: int = Field(1000, ge=1, le=20_000)
     normal_scores: bool = True
     local_reference: bool = True
-    bins: int = Field(8, ge=0, le=32)
+    bins: int = Field(12, ge=0, le=32)
     covariates: list[Literal["age", "sex"]] = []
     limits: dict[str, dict[str, Limits]] = {}
     quality: dict[str, Literal["higher", "lower"]] = {}
@@ -54,7 +54,7 @@ class Optimisation(Settings):
     members: int = Field(5, ge=1, le=20)
     patience: int = Field(12, ge=1)
     learning_rate: float = Field(0.01, gt=0, le=10)
-    weight_decay: float = Field(1.0, ge=0, le=10)
+    weight_decay: float = Field(0.5, ge=0, le=10)
     origin_weight: float = Field(0.5, ge=0, le=10)
     balance: list[Literal["site", "batch", "age", "sex"]] = ["site", "batch"]
     dilution: bool = False

@@ -90,8 +90,8 @@ class Convex(NetworkModel):
         table = self._table(state, "point")
         if not table[:, best, :-1].any():  # the rounds ran out before any step was confirmed
             table = self._table(state, "trial")
-        if self._linear.leans_to_stronger_penalty:
-            table[:, best] = table[:, best : min(best + 2, _PENALTIES)].mean(axis=1)
+        lean = self._linear.lean(1 - state["losses"][-1] / state["losses"][0])
+        table[:, best] += lean * (table[:, min(best + 1, _PENALTIES - 1)] - table[:, best])
         table = table[:, [best, *range(_PENALTIES, self.shape[1])]]
         return np.append(table[..., :-1], table[..., -1])
 

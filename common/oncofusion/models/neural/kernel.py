@@ -1,13 +1,13 @@
 """OncoFusion's second path: ridge regression with a linear plus an RBF kernel.
 
 It is smooth and heavily shrunk, and so carries over to a new hospital better than a network does.
-With x the scores, weighted by relevance to a total variance of 1, the kernel is exp(-|x - y|^2).
+With x the scores, weighted by relevance to a total variance of 1, it is exp(-|x - y|^2 / 2).
 
 Random Fourier features stand for it, and hold no patient's row (Rahimi and Recht, 2007). Most of
 their error lies in the kernel's constant and linear terms, so those are taken out of each feature
-and given exactly. With r = exp(-|x|^2) and a = x . frequency, the features are
+and given exactly. With r = exp(-|x|^2 / 2) and a = x . frequency, the features are
 
-    x,  r,  sqrt(2) r x,  cos(a) - r,  sin(a) - r a
+    x,  r,  r x,  cos(a) - r,  sin(a) - r a
 """
 
 from collections.abc import Sequence
@@ -33,19 +33,18 @@ FREQUENCIES = 512  # per member, each giving a sine and a cosine
 _GAIN = 8  # of all features, so that they are about as large as the intercept's
 _PENALTIES = (0.3, 100)  # the weakest and the strongest, on the summed loss
 _ORIGIN_PENALTY = 0.02
+_AMPLE_SKILL = 0.6
 _LEAST_LOSS = 0.05  # so that a path that separates the classes does not drown the other
 
 
 class KernelFeatures(LinearNetwork):
     """Least squares on labels of -1 and 1, which transfers better than the logistic loss."""
 
-    leans_to_stronger_penalty = True
-
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         shape = (self.members, FREQUENCIES, len(recipe.markers()))
         draws = stream(plan.seed, "kernel path").standard_normal(shape, np.float32)
-        self._frequencies = torch.from_numpy(draws) * 2**0.5
+        self._frequencies = torch.from_numpy(draws)
         self._relevance = torch.zeros(0)
         self._unit_penalty = _GAIN**2 / recipe.patients
         self.ridge = _ORIGIN_PENALTY * self._unit_penalty
@@ -64,6 +63,10 @@ class KernelFeatures(LinearNetwork):
     def penalties(self, count: int) -> Array:
         return np.geomspace(*_PENALTIES, count) * self._unit_penalty
 
+    def lean(self, skill: float) -> float:
+        """The weaker a signal is, the less of it carries over to a new site."""
+        return float(np.clip(1 - skill / _AMPLE_SKILL, 0, 1))
+
     def detection_losses(self, logit: Tensor, cancer: Tensor) -> Tensor:
         return (logit - (2 * cancer - 1)).square() / 2
 
@@ -76,9 +79,9 @@ class KernelFeatures(LinearNetwork):
     def features(self, batch: Batch) -> Tensor:
         scores = torch.cat(batch.codes, dim=1)
         scores = scores * self._relevance.to(scores)
-        radial = scores.square().sum(dim=1, keepdim=True).neg().exp()
+        radial = scores.square().sum(dim=1, keepdim=True).div(-2).exp()
         angles = self._frequencies.to(scores) @ scores
-        exact = torch.cat([scores, radial, 2**0.5 * radial * scores], dim=1) * _GAIN
+        exact = torch.cat([scores, radial, radial * scores], dim=1) * _GAIN
         cosines = angles.cos().sub_(radial).mul_(_GAIN / FREQUENCIES**0.5)
         sines = angles.sin().addcmul_(radial, angles, value=-1).mul_(_GAIN / FREQUENCIES**0.5)
         return torch.cat([exact, cosines, sines], dim=1)
