@@ -11,6 +11,7 @@ from oncofusion_client.data.folder import read_cohort
 from support.helpers import QUICK_PLAN, command, edit, results_of
 
 
+@pytest.mark.thorough
 def test_the_default_study_is_synthetic_and_as_hard_as_real_life(tmp_path):
     done = command("simulate", cwd=tmp_path)
     results = results_of(tmp_path / "run")

@@ -165,6 +165,7 @@ def test_a_purge_makes_room_on_a_full_disk(marked_data, tmp_path, plain_reports)
             assert federation.command(disk.name, role, "purge", "s", "--yes") == "Purged s.\n"
 
 
+@pytest.mark.thorough
 def test_services_outlast_full_disks_and_deliver_after_a_restart(marked_data, tmp_path, simulated):
     with ExitStack() as stack:
         coordinator, site = (

@@ -16,6 +16,7 @@ from support.stock import stock_flower
 APP = Path(__file__).parents[2] / "deploy/flower"
 
 
+@pytest.mark.thorough
 def test_a_short_study_on_stock_supernodes(marked_data, tmp_path):
     consortium = LoopbackConsortium(tmp_path, {name: marked_data / name for name in "ab"})
     consortium.propose("short", SHORT_PLAN)

@@ -114,6 +114,7 @@ def test_faults_and_changes_pause_a_study_and_leak_nothing(live):
         assert path.is_dir() or MARKER.encode() not in path.read_bytes(), path
 
 
+@pytest.mark.thorough
 def test_a_declining_site_is_dropped_and_the_study_is_purged(live):
     live.propose("fewer", SHORT_PLAN)
     live.await_proposal("fewer", "c")

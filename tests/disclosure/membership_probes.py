@@ -11,12 +11,16 @@ from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
 from disclosure.recording import Scale
+from oncofusion.models.neural.batches import scoring_batch
+from oncofusion.models.neural.kernel import KernelFeatures
 from oncofusion.models.trees.table import MEMBER, VALUES, binned, leaf_sums
 from oncofusion.preprocessing.origins import possible_origins
+from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.local.risk import membership_auc
 
+_MEMBERS_READ = 5
 _WEIGHT_VARIANCE = 1 / 12  # of the sites' secret weights, which the manual states
 
 
@@ -132,6 +136,7 @@ def from_totals(recording, trial):
     for fold, addends, total, noise in [
         *_class_sums(recording, trial),
         *_gradients(recording, trial),
+        *_kernel_gradients(recording, trial),
     ]:
         rows = np.flatnonzero(np.isin(sites, recording.training_sites[fold]) & addends.any(axis=1))
         left, strengths, right = np.linalg.svd(addends[rows], full_matrices=False)
@@ -184,7 +189,7 @@ def _gradients(recording, trial):
         gradient = totals[f"logistic, {fold}", 0][: np.prod(shape)].reshape(shape).mean(axis=0)
         gradient *= 32 * recipe["patients"]
         noise = _WEIGHT_VARIANCE / 2 / max(1, members - 1)
-        residuals = recipe["prevalence"] - _column(trial, "cancer")
+        residuals = _expected(trial, recipe) - _column(trial, "cancer")
         yield fold, scores * residuals[:, None], gradient[0], noise
         if origins:
             types = _column(trial, "cancer_type")[:, None] == origins
@@ -194,8 +199,42 @@ def _gradients(recording, trial):
             residuals *= (
                 types.any(axis=1, keepdims=True) * recording.plan["training"]["origin_weight"]
             )
+            residuals *= (
+                types @ np.array(recipe.get("origin_weights") or [1] * len(origins))[:, None]
+            )
             addends = (residuals[:, :, None] * scores[:, None]).reshape(len(scores), -1)
             yield fold, addends, gradient[5:].ravel(), noise
+
+
+def _expected(trial, recipe):
+    """Each candidate's chance of cancer before training. The sites' counts give it away."""
+    shares = [
+        np.full(len(own), own.cancer[trial.took_part[site]].mean())
+        for site, own in trial.cohorts.items()
+    ]
+    return np.concatenate(shares) if "intercepts" in recipe else recipe["prevalence"]
+
+
+def _kernel_gradients(recording, trial):
+    """Of the kernel path at zero. Its random features come from the plan's seed."""
+    if "paths" not in recording.plan["network"]:
+        return
+    plan = Plan.model_validate(recording.plan)
+    members = plan.training.members
+    for fold, sent in recording.recipes.items():
+        recipe = Recipe.model_validate(sent)
+        inputs = Inputs.join([recipe.apply(own.measurements) for own in trial.cohorts.values()])
+        chosen = recipe.chosen()
+        path = KernelFeatures(plan, recipe).weighted_by(chosen / chosen.sum(axis=1)[:, None] ** 0.5)
+        features = path.features(scoring_batch(recipe, inputs, path.encode(inputs))).numpy()
+        shape = (members, 5 + len(recipe.origins), features.shape[1] + 1)
+        total = recording.totals("train")[f"oncofusion, {fold}", 0]
+        gradients = total[-np.prod(shape) - 11 * members : -11 * members].reshape(shape)
+        residuals = 2 * (_expected(trial, sent) - _column(trial, "cancer"))
+        # The weights of one member, which also leaves out some of the patients.
+        noise = ((1 + _WEIGHT_VARIANCE) * members / (members - 1) - 1) / 2
+        for own, gradient in zip(features[:_MEMBERS_READ], gradients, strict=False):
+            yield fold, (own * residuals).T, gradient[0, :-1] * 32 * recipe.patients, noise
 
 
 def from_released_model(recording, trial, model):

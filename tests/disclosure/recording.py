@@ -72,12 +72,18 @@ class Scale:
     unit: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
+    quantiles: np.ndarray | None  # of the normal scores, which release 0.1.0 lacks
+    normal: np.ndarray | None
 
     @classmethod
     def of(cls, sent):
         for step in sent.get("steps", []):
             sent = sent | step
-        sent = {"curve": sent.get("transform")} | sent
+        sent = {
+            "curve": sent.get("transform"),
+            "quantiles": None,
+            "normal": sent.get("scores"),
+        } | sent
         return cls(**{name: sent[name] for name in cls.__dataclass_fields__})
 
     def scores(self, values, censoring=0):
@@ -85,15 +91,31 @@ class Scale:
         values = values.clip(self.lower, self.upper).astype(float)
         bent = np.where(self.curve == _LOG, np.arcsinh(values / self.unit), values)
         bent = np.where(self.curve == _LOGIT, logit(values.clip(1e-3, 1 - 1e-3)), bent)
-        return ((bent - self.centre) / self.scale).clip(-6, 6)
+        standard = ((bent - self.centre) / self.scale).clip(-6, 6)
+        if self.quantiles is None:
+            return standard
+        within, beyond = _along(standard, self.quantiles, self.normal)
+        return within + 0.1 * np.arcsinh(beyond * self._slope)
+
+    @property
+    def _slope(self):
+        return np.ptp(self.normal, axis=1) / np.ptp(self.quantiles, axis=1)
 
     def scores_of(self, assay):
         return self.scores(*assay.columns(self.markers))
 
     def values(self, scores):
+        if self.quantiles is not None:
+            within, beyond = _along(scores, self.normal, self.quantiles)
+            scores = within + np.sinh((beyond / 0.1).clip(-50, 50)) / self._slope
         bent = scores * self.scale.astype(float) + self.centre
         values = np.where(self.curve == _LOG, np.sinh(bent.clip(-50, 50)) * self.unit, bent)
         return np.where(self.curve == _LOGIT, expit(bent), values)
+
+
+def _along(values, sources, targets):
+    within = np.transpose([*map(np.interp, values.T, sources, targets, strict=True)])
+    return within, values - values.clip(sources[:, 0], sources[:, -1])
 
 
 @dataclass

@@ -166,7 +166,7 @@ def test_no_bin_of_the_networks_gradient_gives_a_value(tmp_path):
         values = rng.lognormal(0.5 * cancer[:, None], 1, (40, 40)) * is_detected
         write_site(tmp_path / "all" / site, values.round(5), cancer, "protein")
     trial = with_everyone(tmp_path / "all", tmp_path)
-    plan = FEW_ROUNDS | {"models": ["oncofusion"], "features": {"bins": 8}}
+    plan = FEW_ROUNDS | {"models": ["oncofusion"], "network": {"paths": "network"}}
     study = then_and_now(trial, plan, release)
     then, now = (
         gradient_probes.are_true(gradient_probes.values_in_thin_bins(recording), trial)

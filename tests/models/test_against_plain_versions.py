@@ -208,6 +208,7 @@ def test_within_a_hundredth_of_the_plain_version(name, federation):
         assert found <= expected + 0.01
 
 
+@pytest.mark.thorough
 def test_earlysignal_is_within_a_hundredth_of_xgboost_on_methylation(federation):
     """On so weak a signal, a few rows move either AUROC by 0.02. So each averages four samples."""
     recipe, test = federation.recipe, federation.test
@@ -228,7 +229,7 @@ def test_earlysignal_is_within_a_hundredth_of_xgboost_on_methylation(federation)
 
 
 def test_the_network_is_the_plain_pytorch_one(federation):
-    model, weights = federation.trained("oncofusion")
+    model, weights = federation.trained("oncofusion:network_alone")
     network, inputs = model.network, federation.test.inputs
     inputs = inputs[~np.isnan(np.hstack(inputs.scores)).any(axis=1)]
     inputs = replace(inputs, quality=np.ones_like(inputs.quality))

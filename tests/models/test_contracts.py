@@ -77,6 +77,8 @@ def trained(request, baseline, consortium):
     cohort = read_cohort(consortium / "synthetic-a")
     model = build_model(request.param, released.plan, released.recipe)
     weights = released.predictors[request.param].weights
+    if request.param == "oncofusion":
+        model, weights = model.models["network"], weights["network"]
     return model, weights, released.recipe.apply(cohort.measurements), cohort
 
 
@@ -114,7 +116,11 @@ def test_the_stacked_gradient_matches_autograd(trained):
     model = model.network
     rows = np.arange(16 * model.members).reshape(model.members, 16)
     batch = model.table(inputs).as_they_are(rows)
-    targets = torch.tensor(cohort.cancer[rows], dtype=torch.float32), torch.zeros(rows.shape).long()
+    targets = (
+        torch.tensor(cohort.cancer[rows], dtype=torch.float32),
+        torch.zeros(rows.shape).long(),
+        torch.ones(rows.shape),
+    )
     flat = torch.tensor(weights, requires_grad=True)
     model.losses(model.layers(flat), batch, *targets).sum().backward()
 

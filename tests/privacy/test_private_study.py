@@ -14,6 +14,7 @@ from support.helpers import command, real_data, results_of
 from support.hospitals import approve_all, conduct, spec_of
 
 
+@pytest.mark.thorough
 def test_a_private_study_from_the_command_line(tmp_path):
     plan = tmp_path / "plan.toml"
     plan.write_text(
@@ -60,6 +61,7 @@ def test_intervals_cover_the_truth_with_the_noise(noise, gap):
     assert np.mean(covered, axis=0).min() >= 0.92
 
 
+@pytest.mark.thorough
 def test_cancerseek_at_epsilon_8(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     for module in (mechanism, regime):

@@ -131,6 +131,7 @@ def twins():
     [([(6, 6)] * 4, 2.5), ([(100, 100)] * 3, 0.6), ([(400, 400)] + [(6, 6)] * 2, 1.2)],
     ids=["tiny", "weak", "lopsided"],
 )
+@pytest.mark.thorough
 def test_every_comparator_is_as_good_as_its_twin(sizes, gap, tmp_path):
     outcome, pooled, (new, truth) = study(
         tmp_path, sizes, gap, models=list(twins()), training={"members": 3}
@@ -152,6 +153,7 @@ def test_every_comparator_is_as_good_as_its_twin(sizes, gap, tmp_path):
         assert areas[0] >= areas[1] - margin
 
 
+@pytest.mark.thorough
 def test_no_fold_keeps_its_untrained_weights(tmp_path):
     sizes = [(2000, 2000)] + [(6, 6)] * 3
     for aggregation in ("scaffold", "fedavg"):

@@ -148,6 +148,7 @@ def test_age_is_an_input_only_when_the_plan_asks(baseline, consortium, tmp_path)
     assert asked.model.recipe.modalities["age and sex"].scaling.markers == ["age", "sex"]
 
 
+@pytest.mark.thorough
 def test_cancerseek_with_the_default_plan(tmp_path):
     sites = real_data("cohorts/cancerseek")
     reported = run(sites, tmp_path, Plan(models=["oncofusion"])).results.models["oncofusion"].pooled
@@ -172,6 +173,7 @@ def test_other_real_cohorts_run(name, tmp_path):
     assert (model.pooled if by_source else model.meta)["auroc"].value > 0.65
 
 
+@pytest.mark.thorough
 def test_drift_correction_helps_where_sites_hold_one_class(tmp_path):
     sites = real_data("cohorts/cancerseek-by-source")
 

@@ -53,6 +53,7 @@ def test_limits_that_lost_their_flags(tmp_path):
     assert 0.965 <= auroc <= 0.985
 
 
+@pytest.mark.thorough
 def test_gaps_and_quality_that_go_with_the_label(tmp_path):
     sites, rng = copy_of("ccga", tmp_path), np.random.default_rng(0)
     labels = {

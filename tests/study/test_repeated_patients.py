@@ -114,6 +114,7 @@ def test_fingerprints_differ_from_study_to_study(marked_data, tmp_path):
     assert len(seen[0]) > 500 and not np.isin(*seen).any()
 
 
+@pytest.mark.thorough
 def test_validate_recognises_the_patients_that_trained_the_model(baseline, sites, tmp_path):
     model, site = baseline.out / "model", (sites / "synthetic-b").rename(tmp_path / "renamed")
     for path in site.glob("*.csv"):

@@ -15,10 +15,10 @@ def draw(rng, cancers, controls, gap):
     return rng.normal(cancer[:, None] * effects).round(5), cancer
 
 
-def write_site(folder, values, cancer, modality="panel"):
+def write_site(folder, values, cancer, modality="panel", **columns):
     folder.mkdir(parents=True, exist_ok=True)
     ids = pd.Index([f"{folder.name}-{at:05}" for at in range(len(cancer))], name="sample_id")
-    pd.DataFrame({"cancer": cancer}, ids).to_csv(folder / "samples.csv")
+    pd.DataFrame({"cancer": cancer, **columns}, ids).to_csv(folder / "samples.csv")
     pd.DataFrame(values, ids).add_prefix("m").to_csv(folder / f"{modality}.csv")
 
 

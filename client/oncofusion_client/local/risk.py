@@ -4,7 +4,9 @@ import numpy as np
 
 from oncofusion.disclosure.membership import auc_from_sketches, auc_from_totals
 from oncofusion.disclosure.partition import groups_by_level
+from oncofusion.models import declaration_of
 from oncofusion.study.folds import FINAL
+from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 
@@ -25,6 +27,17 @@ def membership_auc(spec: StudySpec, site: str, cohort: Cohort) -> float | None:
     types = cohort.cancer_type[first]
     trained = [*groups_by_level(types, minimum, 1)]
     cells = np.where(np.isin(types, trained), types, cohort.cancer[first].astype(str)).astype(str)
-    tables = (assay.values[first, : plan.features.max_candidates] for assay in assays)
+    tables = [assay.values[first, : plan.features.max_candidates] for assay in assays]
     sites = len(spec.folds[FINAL].training_sites)
-    return max(from_sketches, auc_from_totals(tables, cells, sites, minimum))
+    features = _kernel_features(plan) * plan.training.members
+    return max(from_sketches, auc_from_totals(tables, cells, sites, minimum, features))
+
+
+def _kernel_features(plan: Plan) -> int:
+    """Of one member. The sums of each say much more than sums of markers do."""
+    declared = [declaration_of(name) for name in plan.models]
+    return sum(
+        model.kernel_features
+        for model in declared
+        if not (model.has_kernel_path and plan.network.paths == "network")
+    )

@@ -10,9 +10,10 @@ from oncofusion.models.protocol import Model, Scores, State
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.record import Array, Floats, Nested, NestedField, Record
 
-# Out-of-fold losses overrate the network, most on wide tables. So they can only lower its share.
-_MOST_SHARE = 0.8
-_PATIENTS_PER_MARKER = 8  # at which it gets half of that
+_EVEN_SHARE = 0.8  # of the network, if the paths do equally well and patients are plenty
+# At which it gets half of that. Out-of-fold losses overrate it, and most on wide tables.
+_PATIENTS_PER_MARKER = 8
+_LOG_TO_SQUARED = 1.25  # the share of squared error left is about that of log loss to this power
 
 
 class Blended(Record):
@@ -33,11 +34,12 @@ class Blend(Bundle):
         return state | {"losses": state["network"]["losses"]}
 
     def weights(self, state: State) -> Nested:
-        network, kernel = (_skill(state[name]["losses"]) for name in self.models)
+        network, kernel = (_loss_left(state[name]["losses"]) for name in self.models)
+        lead = (1 - network**_LOG_TO_SQUARED) / max(1 - kernel, 1e-6)
         markers = self._recipe.chosen().sum(axis=1).max()
         patients = self._recipe.patients
-        allowed = _MOST_SHARE * patients / (patients + _PATIENTS_PER_MARKER * markers)
-        share = np.array([allowed * np.clip(network / max(kernel, 1e-6), 0, 1)])
+        allowed = patients / (patients + _PATIENTS_PER_MARKER * markers)
+        share = np.array([allowed * np.clip(_EVEN_SHARE * lead, 0, 1)])
         return Blended(**super().weights(state), network_share=share).model_dump()
 
     def ranking(self, weights: Nested) -> list[str]:
@@ -64,6 +66,6 @@ class Blend(Bundle):
         return Scores(logit, origin, network.fusion)
 
 
-def _skill(losses: Array) -> float:
-    """The share of the untrained out-of-fold loss that training took away."""
-    return float(1 - losses.min() / losses[0])
+def _loss_left(losses: Array) -> float:
+    """The best out-of-fold loss, as a share of that before training."""
+    return float(losses.min() / losses[0])

@@ -35,6 +35,7 @@ class Declaration:
     covered_by_privacy: bool = False
     tunable: bool = False  # by the plan's [tuning] table
     has_kernel_path: bool = False  # beside its network, unless the plan's `paths` say otherwise
+    kernel_features: int = 0  # random features that each member sums over the patients
     ablations: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # changed settings
     left_out: LeftOut = LeftOut.PATIENTS
     learns_from_withheld: bool = True  # a class of fewer patients than the minimum group size

@@ -20,5 +20,9 @@ def intercepts_of(plan: Plan, sites: list[CohortCounts]) -> Intercepts:
 
 
 def balancing_weights(sizes: list[int]) -> list[float]:
-    """Each type then weighs the same in all, and the mean patient weighs 1."""
-    return [sum(sizes) / len(sizes) / size for size in sizes]
+    """Halfway, on a log scale, to each type weighing the same. The mean patient weighs 1.
+
+    Going all the way leaves the rare types to a handful of heavy patients.
+    """
+    roots = np.sqrt(sizes)
+    return (sum(sizes) / roots.sum() / roots).tolist()

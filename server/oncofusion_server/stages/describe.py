@@ -234,8 +234,10 @@ def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings)
         assays = {
             name: site.assays[modality] for name, site in sites.items() if modality in site.assays
         }
-        if shifted_sites(plan, modality, sites, range(cv_fold_count(plan))):
-            continue  # each site's reference takes the place of a common unit
+        for site in shifted_sites(plan, modality, sites, range(cv_fold_count(plan))):
+            del assays[site]  # its reference takes the place of a common unit
+        if not assays:
+            continue
         panel = Panel.union(assay.markers for assay in assays.values())
         quartiles = np.full((len(assays), len(panel.names), 2), np.nan, np.float32)
         for own, assay in zip(quartiles, assays.values(), strict=True):

@@ -23,6 +23,7 @@ from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense, Layers
 from oncofusion.models.network import EXCLUDED, Network, Outputs
 from oncofusion.models.neural.batches import Batch
+from oncofusion.models.neural.kernel import FREQUENCIES
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.preprocessing.scaling import piecewise_linear
 from oncofusion.record import Array
@@ -40,6 +41,7 @@ class OncoFusion(Network):
         covered_by_privacy=True,
         tunable=True,
         has_kernel_path=True,
+        kernel_features=2 * FREQUENCIES,
         ablations={
             "network_alone": {"paths": "network"},
             "kernel_alone": {"paths": "kernel"},

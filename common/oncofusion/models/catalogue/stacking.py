@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from oncofusion.models.build import build_model
+from oncofusion.models.catalogue.svm import Svm
 from oncofusion.models.combinations import Bundle
 from oncofusion.models.declaration import Declaration, LeftOut, Released
 from oncofusion.models.protocol import Scores
@@ -27,7 +28,9 @@ class Stacking(SumFitted[Fitted]):
     fitted = Fitted
     most_questions = steps.FIT_STEPS
     declaration = Declaration(
-        (Released.WEIGHT_UPDATES, Released.SUMS, Released.TREES), left_out=LeftOut.SITES
+        (Released.WEIGHT_UPDATES, Released.SUMS, Released.TREES),
+        left_out=LeftOut.SITES,
+        kernel_features=Svm.declaration.kernel_features,
     )
 
     def __init__(self, plan: Plan, recipe: Recipe) -> None:

@@ -3,6 +3,8 @@
 Support vectors would be patients' rows, and random features hold none (Rahimi and Recht, 2007).
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -19,6 +21,8 @@ _GAMMA = 0.7  # times 1 / markers, as scikit-learn's SVC has it
 
 
 class Svm(LinearSvm):
+    declaration = replace(LinearSvm.declaration, kernel_features=2 * _FREQUENCIES)
+
     def __init__(self, plan: Plan, recipe: Recipe) -> None:
         super().__init__(plan, recipe)
         chosen = recipe.chosen()

@@ -33,6 +33,7 @@ FREQUENCIES = 512  # per member, each giving a sine and a cosine
 _GAIN = 8  # of all features, so that they are about as large as the intercept's
 _PENALTIES = (0.3, 100)  # the weakest and the strongest, on the summed loss
 _ORIGIN_PENALTY = 0.02
+_MIN_OBSERVED = 0.5  # of the markers. Scaling up fewer would only scale up their noise
 _AMPLE_SKILL = 0.6
 _LEAST_LOSS = 0.05  # so that a path that separates the classes does not drown the other
 
@@ -77,7 +78,10 @@ class KernelFeatures(LinearNetwork):
         return [scores[:, None, :] for scores in inputs.scores]
 
     def features(self, batch: Batch) -> Tensor:
-        scores = torch.cat(batch.codes, dim=1)
+        # A poor sample is drawn towards the mean, and one with gaps keeps its distance from it.
+        quality = batch.quality if self.plan.network.use_reliability else 1
+        trust = (quality / batch.observed.clamp(min=_MIN_OBSERVED)).sqrt()
+        scores = torch.cat([own * trust[:, at, None] for at, own in enumerate(batch.codes)], dim=1)
         scores = scores * self._relevance.to(scores)
         radial = scores.square().sum(dim=1, keepdim=True).div(-2).exp()
         angles = self._frequencies.to(scores) @ scores
