@@ -72,8 +72,8 @@ class FindingKind(Enum):
         "training.balance can train within them."
     )
     CONTRASTED = _action(
-        "{subject}. The networks and kernel models were trained within its strata, so that it "
-        "cannot pass for cancer. Trees and published methods were not."
+        "{subject}. Networks and linear models compared the classes within each of its strata that "
+        "holds a group. Trees and published methods did not."
     )
     UNCONTRASTED = _doubt(
         "{subject}. Not all of training could compare the classes within its strata: some hold "

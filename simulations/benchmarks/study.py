@@ -24,7 +24,13 @@ from oncofusion_sim.simulate import simulate, site_folders
 from oncofusion_sim.synthetic import write_consortium
 from support.plain_torch import as_tensors, local_steps, new_model
 
-PLAN = Plan.model_validate({"models": ["oncofusion"], "training": {"rounds": 20, "patience": 20}})
+PLAN = Plan.model_validate(
+    {
+        "models": ["oncofusion"],
+        "training": {"rounds": 20, "patience": 20},
+        "network": {"paths": "network"},
+    }
+)
 
 
 def ready_made(

@@ -3,13 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import oncofusion
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.folder import read_model
+from oncofusion.preprocessing.fitting import from_a_reference
+from oncofusion.preprocessing.measurements import Measurements
+from oncofusion.preprocessing.recipe import Intercepts
+from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.strata import offsets
 from oncofusion.stats.roc import auroc_within
 from oncofusion.study.plan import Plan
+from oncofusion_client.data.formats.block import uncensored
+from oncofusion_client.local.reference import Laboratory
 from oncofusion_client.use.files import recalibrate_into
 from oncofusion_client.use.trained import TrainedModel
 from oncofusion_server.report.text import within_strata
@@ -116,7 +124,7 @@ def test_a_site_with_too_few_controls_is_named(tmp_path):
     write_sites(tmp_path / "data", rng, [(40, 40), (40, 40), (40, 2)], 2)
     values, cancer = draw(rng, 40, 40, 2)
     write_site(tmp_path / "data/s00", misread(values), cancer)
-    with pytest.raises(OncoFusionError, match="panel on different scales.*'s02' has too few"):
+    with pytest.raises(OncoFusionError, match=r"panel on different scales.*'s02' has too few"):
         run(tmp_path / "data", tmp_path)
 
 
@@ -177,3 +185,67 @@ def test_the_auroc_within_strata_counts_the_pairs_of_one_stratum():
     columns = (rows[name].to_numpy() for name in ("score", "cancer"))
     found = auroc_within(*columns, np.arange(300), rows.stratum.to_numpy())
     assert found.value == pytest.approx(expected)
+
+
+def referenced(values, cancer, modality="panel"):
+    """The patients' scores against their site's own controls."""
+    markers = [f"m{at}" for at in range(values.shape[1])]
+    blank = np.zeros((len(markers), 1))
+    scaling = Scaling(
+        markers=markers,
+        steps=from_a_reference(len(markers)),
+        needs_reference=True,
+        quartiles=blank.repeat(2, axis=1),
+        knots=blank,
+        bin_means=blank[:, :0],
+    )
+    site = Measurements.undescribed(
+        {modality: uncensored(markers, values.astype("f4"))}, len(cancer)
+    )
+    everyone = np.arange(len(cancer))
+    return Laboratory(site, cancer, everyone, everyone >= 0).cross_fitted(modality, scaling)
+
+
+def test_a_reference_keeps_unflagged_limits_from_giving_the_label_away():
+    cancer = np.arange(400) % 2
+    noise = np.random.default_rng(0).lognormal(size=(400, 10))
+    scores = referenced(noise.clip(np.where(cancer, 0.7, 0.1)[:, None]), cancer, "protein")
+    assert roc_auc_score(cancer, scores.mean(axis=1)) == pytest.approx(0.5, abs=0.07)
+
+
+def test_few_controls_are_read_no_differently_from_cancers():
+    rng = np.random.default_rng(0)
+    cancer = 1 * (np.arange(40) >= 6)
+    draws = (referenced(rng.normal(size=(40, 100)), cancer) for _ in range(30))
+    areas = [roc_auc_score(cancer, np.abs(scores).mean(axis=1)) for scores in draws]
+    assert np.mean(areas) == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_marker_that_few_controls_have_is_missing_for_everyone():
+    values, cancer = draw(np.random.default_rng(0), 30, 30, 2)
+    values[32:, 0] = np.nan
+    assert np.isnan(referenced(values, cancer)).all(axis=0).tolist() == [True] + [False] * 9
+
+
+def test_offsets_balance_each_of_many_small_strata():
+    rng = np.random.default_rng(0)
+    strata = [rng.integers(levels, size=200) for levels in (12, 6, 2)]
+    cancer = 1 * (rng.random(200) < expit(0.6 * (strata[1] - 2.5) + strata[0] % 2 - 0.5))
+    found = offsets(
+        cancer, np.ones(200), strata, Intercepts(by_site=True, shared_prevalence=0.5), 5
+    )
+    for stratum in strata:
+        np.testing.assert_allclose(np.bincount(stratum, cancer - expit(found)), 0, atol=0.3)
+
+
+def test_another_case_mix_is_no_other_scale(tmp_path):
+    rng = np.random.default_rng(0)
+    for at, sizes in enumerate([(90, 10), (20, 80), (0, 60)]):
+        cancer = np.repeat([0, 1], sizes)
+        write_site(
+            tmp_path / f"data/s{at}",
+            rng.normal(1.5 * cancer[:, None], 1, (len(cancer), 10)),
+            cancer,
+        )
+    results = run(tmp_path / "data", tmp_path, quick_plan(models=["logistic"])).results
+    assert not {"local_reference", "assumes_reference"} & set(findings_of(results))

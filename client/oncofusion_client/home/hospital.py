@@ -21,7 +21,7 @@ from oncofusion_client.local.cores import chosen_device
 from oncofusion_client.local.predictions import PredictionRow, write_predictions
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 lazy from oncofusion.models.folder import read_model, save_model
-lazy from oncofusion_client.use.recalibrate import with_own_reference
+lazy from oncofusion_client.use.recalibrate import awaiting_reference, with_own_reference
 
 log = logging.getLogger("oncofusion.site")
 _MAX_WAITING = 50
@@ -141,10 +141,16 @@ class Hospital:
         if not folder.exists():
             return
         try:
-            model = with_own_reference(read_model(folder), self.cohort(), self.name)
+            model = read_model(folder)
+            cohort = self.cohort()
         except OncoFusionError as error:
             log.warning("%s Once that is mended, run `oncofusion recalibrate %s`.", error, folder)
             return
+        try:
+            model = with_own_reference(model, cohort, self.name)
+        except OncoFusionError as error:
+            log.warning("%s Until then, your copy of the model gives no call.", error)
+            model = awaiting_reference(model, cohort, self.name)
         if model.reference:
             save_model(model, folder)
 

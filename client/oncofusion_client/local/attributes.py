@@ -1,7 +1,6 @@
 """Who a plan includes, and the attributes that it may group them by."""
 
 import re
-from collections.abc import Collection
 
 import numpy as np
 
@@ -55,17 +54,14 @@ def levels_of(cohort: Cohort, attribute: str) -> Array:
     return next(found, np.full(len(cohort), "", object))
 
 
-def strata_of(samples: Measurements, attributes: Collection[str]) -> Array:
-    """Per sample, a number for its batch, age band and sex together. -1 if none is known."""
-    bands = np.where(
-        np.isnan(samples.age), "", (np.nan_to_num(samples.age) // _AGE_BAND).astype(str)
+def strata_of(samples: Measurements, attribute: str) -> Array:
+    """Per sample, a number for its site, batch, age band or sex, and -1 where that is unknown."""
+    if attribute == "age":
+        return np.nan_to_num(samples.age // _AGE_BAND, nan=-1).astype(int)
+    levels = (
+        np.full(len(samples), samples.site) if attribute == "site" else getattr(samples, attribute)
     )
-    known = {"batch": samples.batch, "age": bands, "sex": samples.sex}
-    levels = np.array(
-        [np.full(len(samples), ""), *(known[name] for name in known if name in attributes)], str
-    )
-    strata = np.unique(levels, axis=1, return_inverse=True)[1].ravel()
-    return np.where((levels == "").all(axis=0), -1, strata)
+    return np.where(levels == "", -1, np.unique(levels, return_inverse=True)[1])
 
 
 def _banded_values(cohort: Cohort, attribute: str) -> Array:

@@ -39,7 +39,7 @@ from oncofusion_client.local.predictions import (
     PredictionRow,
     prediction_rows,
 )
-from oncofusion_client.local.reference import referenced_inputs, references_of
+from oncofusion_client.local.reference import Laboratory
 from oncofusion_client.release.refusal import RefusedError, require_in_plan
 
 
@@ -98,28 +98,21 @@ class LocalStudy:
     def _modalities_to_reference(self, fold: str) -> list[str]:
         """A site that trains must read its values as the other training sites do."""
         recipe = self.recipes[fold]
-        found = needing_reference(recipe, self.measurements, self._controls(fold))
+        found = needing_reference(recipe, self.measurements, self._laboratory(fold).controls)
         is_agreed = {name: part.scaling.needs_reference for name, part in recipe.modalities.items()}
         return [name for name in found if is_agreed[name] or fold not in self.trained]
 
-    def _controls(self, fold: str) -> Array:
-        return self._patients.reference_controls(self.spec.folds[fold])
+    def _laboratory(self, fold: str) -> Laboratory:
+        return self._patients.laboratory(self.measurements, self.spec.folds[fold])
 
     def _read(self, fold: str) -> Inputs:
-        return referenced_inputs(
-            self.recipes[fold],
-            self._referenced[fold],
-            self.measurements,
-            self._controls(fold),
-            self._patients.person,
-        )
+        return self._laboratory(fold).inputs(self.recipes[fold], self._referenced[fold])
 
     def _own_recipe(self, fold: str) -> Recipe:
         """For samples that are made up here, such as dilutions."""
         recipe = self.recipes[fold]
-        names = self._referenced[fold]
         return recipe.with_scalings(
-            references_of(recipe, names, self.measurements, self._controls(fold))
+            self._laboratory(fold).references(recipe, self._referenced[fold])
         )
 
     def train(
@@ -269,11 +262,13 @@ class LocalStudy:
         found = np.zeros(len(patients.cancer), np.float32)
         if intercepts := self.recipes[fold.name].intercepts:
             rows = patients.training(fold)
-            stratum = strata_of(self.measurements, plan.training.balance)[rows] + 1
+            strata = [
+                strata_of(self.measurements, name)[rows] + 1 for name in plan.training.balance
+            ]
             found[rows] = offsets(
                 patients.cancer[rows],
                 patients.weight[rows],
-                stratum,
+                strata,
                 intercepts,
                 plan.minimum_group_size,
             )

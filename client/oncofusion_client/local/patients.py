@@ -14,11 +14,13 @@ from oncofusion.disclosure.members import (
 from oncofusion.disclosure.partition import UNKNOWN, partition, with_known_type
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.declaration import LeftOut
+from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.record import Array
 from oncofusion.study.folds import Fold, cv_fold_count
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.attributes import levels_of
+from oncofusion_client.local.reference import Laboratory
 from oncofusion_client.local.secret import Secret
 
 REPEATS = "\trepeats"
@@ -54,9 +56,8 @@ class PatientSplit:
     def training(self, fold: Fold) -> Array:
         return self.cv_fold != (-1 if fold.held_cv_fold is None else fold.held_cv_fold)
 
-    def reference_controls(self, fold: Fold) -> Array:
-        """Under cross-validation, the held-out part must not shape its fold through a reference."""
-        return (self.cancer == 0) & self.training(fold)
+    def laboratory(self, measurements: Measurements, fold: Fold) -> Laboratory:
+        return Laboratory(measurements, self.cancer, self.person, self.training(fold))
 
     def held_out(self, fold: Fold) -> Array:
         return (

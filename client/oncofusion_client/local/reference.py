@@ -4,94 +4,120 @@ A reference is a scaling whose limits, transform, centre and scale are the site'
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Self
 
 import numpy as np
 
 from oncofusion.disclosure.sketches import Detail, sketch
 from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.fitting import limiting, transforming
-from oncofusion.preprocessing.measurements import ABOVE, BELOW, Measurements
+from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay, Measurements
 from oncofusion.preprocessing.points import Points
 from oncofusion.preprocessing.recipe import Inputs, Levels, Recipe
 from oncofusion.preprocessing.scaling import Scaling
-from oncofusion.preprocessing.steps import NO_LIMIT, Context, Standardising, Step
+from oncofusion.preprocessing.shift import LEAST_CONTROLS
+from oncofusion.preprocessing.steps import NO_LIMIT, NO_SCALE, Context, Standardising, Step
 from oncofusion.record import Array
+from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.local.leaks import unflagged_limits
 
 _PARTS = 10  # in cross-fitting
 _GROUPS = 8  # of the controls, whose means set the transform
 _GROUP_SIZE = 5
-_LEAST_VALUES = 3  # of a marker among the controls. With fewer, everyone counts as typical
 _MATCHING_STEPS = 8
 _MOST_STRETCH = 1.3  # in one of those steps
 
 
-def reference_of(
-    modality: str, scaling: Scaling, levels: Levels | None, site: Measurements, controls: Array
-) -> Scaling:
-    """From the `controls`, which are rows of the site. Only detection limits come from all rows."""
-    values, censoring = site.assays[modality].columns(scaling.markers, scaling.ppm)
-    lower = values.max(axis=0, where=censoring == BELOW, initial=-NO_LIMIT)
-    upper = values.min(axis=0, where=censoring == ABOVE, initial=NO_LIMIT)
-    values = values[controls].clip(lower, upper)
-    context = Context(censoring[controls], site.batch[controls], site.site)
-    points = _points(values)
-    steps: list[Step] = [limiting(lower, upper, points), transforming(kind_of(modality), points)]
-    for step in steps:
-        values = step.apply(values, context)
-    standard = _standardising(values)
-    later = scaling.steps[len(steps) + 1 :]
-    if levels and not scaling.needs_reference:
-        standard = _matched(standard, values, levels, _chain(later, context))
-    return scaling.changed(
-        steps=[*steps, standard, *later], needs_reference=False, quartiles=points.middle_half()
-    )
+@dataclass(frozen=True)
+class Laboratory:
+    """One site's samples. Arrays have an entry for each."""
 
+    measurements: Measurements
+    cancer: Array
+    patient: Array  # a number
+    known: Array  # where the label may be used. Under cross-validation, not in the held-out part
 
-def cross_fitted(
-    modality: str,
-    scaling: Scaling,
-    levels: Levels | None,
-    site: Measurements,
-    controls: Array,
-    patient: Array,
-) -> Array:
-    """[samples, markers] of scores, each against a reference that its patient had no part in.
+    @classmethod
+    def of(cls, cohort: Cohort, measurements: Measurements) -> Self:
+        patient = np.unique(cohort.patient_ids, return_inverse=True)[1]
+        return cls(measurements, cohort.cancer, patient, np.ones(len(cohort), bool))
 
-    Training needs that too: controls lie too near a reference that they helped to make.
-    """
-    part = np.random.default_rng(0).permutation(patient.max() + 1)[patient] % _PARTS
-    scores = np.empty((len(site), len(scaling.markers)), np.float32)
-    for number in np.unique(part):
-        rows = part == number
-        reference = reference_of(modality, scaling, levels, site, controls & ~rows)
-        scores[rows] = reference.standardise(site[rows], modality)
-    return scores
+    @property
+    def controls(self) -> Array:
+        return self.known & (self.cancer == 0)
 
+    def references(self, recipe: Recipe, modalities: list[str]) -> dict[str, Scaling]:
+        return {
+            name: self._maker(name, part.scaling, part.levels)(self.controls)
+            for name, part in recipe.modalities.items()
+            if name in modalities
+        }
 
-def referenced_inputs(
-    recipe: Recipe, modalities: list[str], site: Measurements, controls: Array, patient: Array
-) -> Inputs:
-    """With those modalities cross-fitted."""
-    inputs = recipe.apply(site)
-    scores = [
-        cross_fitted(name, part.scaling, part.levels, site, controls, patient)
-        if name in modalities
-        else own
-        for (name, part), own in zip(recipe.modalities.items(), inputs.scores, strict=True)
-    ]
-    return replace(inputs, scores=scores)
+    def inputs(self, recipe: Recipe, modalities: list[str]) -> Inputs:
+        """With those modalities cross-fitted."""
+        inputs = recipe.apply(self.measurements)
+        scores = [
+            self.cross_fitted(name, part.scaling, part.levels) if name in modalities else own
+            for (name, part), own in zip(recipe.modalities.items(), inputs.scores, strict=True)
+        ]
+        return replace(inputs, scores=scores)
 
+    def cross_fitted(self, modality: str, scaling: Scaling, levels: Levels | None = None) -> Array:
+        """[samples, markers] of scores, each against a reference that its patient had no part in.
 
-def references_of(
-    recipe: Recipe, modalities: list[str], site: Measurements, controls: Array
-) -> dict[str, Scaling]:
-    return {
-        name: reference_of(name, part.scaling, part.levels, site, controls)
-        for name, part in recipe.modalities.items()
-        if name in modalities
-    }
+        Training needs that too: controls lie too near a reference that they helped to make.
+        """
+        reference_from = self._maker(modality, scaling, levels)
+        part = self._parts(self.controls & self.measurements.assays[modality].present)
+        scores = np.empty((len(part), len(scaling.markers)), np.float32)
+        for number in np.unique(part):
+            rows = part == number
+            reference = reference_from(self.controls & ~rows)
+            scores[rows] = reference.standardise(self.measurements[rows], modality)
+        return scores
+
+    def _parts(self, controls: Array) -> Array:
+        """Each has as many controls, or a cancer's reference would be better than a control's."""
+        is_control = np.bincount(self.patient, controls) > 0
+        order = np.lexsort((np.random.default_rng(0).random(len(is_control)), ~is_control))
+        return np.argsort(order)[self.patient] % np.clip(is_control.sum(), 1, _PARTS)
+
+    def _maker(
+        self, modality: str, scaling: Scaling, levels: Levels | None
+    ) -> Callable[[Array], Scaling]:
+        """Makes a reference from some of the controls. Limits and the range come from all rows."""
+        site = self.measurements
+        values, censoring = site.assays[modality].columns(scaling.markers, scaling.ppm)
+        assay = Assay(scaling.markers, values, censoring)
+        lower, upper = unflagged_limits(modality, assay, self.known, self.cancer, _GROUP_SIZE)
+        lower = np.maximum(lower, values.max(axis=0, where=censoring == BELOW, initial=-NO_LIMIT))
+        upper = np.minimum(upper, values.min(axis=0, where=censoring == ABOVE, initial=NO_LIMIT))
+        values = values.clip(lower, upper)
+        points = _points(values[self.known])
+        first: list[Step] = [
+            limiting(lower, upper, points),
+            transforming(kind_of(modality), points),
+        ]
+        context = Context(censoring, site.batch, site.site)
+        values = _chain(first, context)(values)
+        has_reference = np.count_nonzero(~np.isnan(values[self.controls]), axis=0) >= LEAST_CONTROLS
+        later = scaling.steps[len(first) + 1 :]
+
+        def reference_from(controls: Array) -> Scaling:
+            standard = _standardising(values[controls])
+            if levels and not scaling.needs_reference:
+                standard = _matched(standard, values[controls], levels, _chain(later, context))
+            standard = standard.changed(scale=np.where(has_reference, standard.scale, NO_SCALE))
+            return scaling.changed(
+                steps=[*first, standard, *later],
+                needs_reference=False,
+                is_reference=True,
+                quartiles=points.middle_half(),
+            )
+
+        return reference_from
 
 
 def _points(values: Array) -> Points:
@@ -105,11 +131,10 @@ def _standardising(values: Array) -> Standardising:
     """After which a new control has a variance of 1, however few made the reference."""
     known = np.count_nonzero(~np.isnan(values), axis=0)
     centre = np.nansum(values, axis=0) / known.clip(1)
-    count = known.clip(_LEAST_VALUES + 1)
+    count = known.clip(LEAST_CONTROLS - 1)
     scale = np.sqrt(np.nansum((values - centre) ** 2, axis=0) * (count + 1) / count / (count - 3))
     # If all the controls share one value, any other is as far out as a score can be.
-    scale = np.maximum(scale, 1e-4 * np.abs(centre) + 1e-30)
-    return Standardising(centre=centre, scale=np.where(known < _LEAST_VALUES, NO_LIMIT, scale))
+    return Standardising(centre=centre, scale=np.maximum(scale, 1e-4 * np.abs(centre) + 1e-20))
 
 
 def _matched(
@@ -128,7 +153,7 @@ def _matched(
         shift += (gap * stretch / wanted / 2).clip(-0.5, 0.5)
         ratio = np.divide(wanted, spread, out=np.ones_like(spread), where=spread > 1e-3)
         stretch *= ratio.clip(1 / _MOST_STRETCH, _MOST_STRETCH)
-    scale = np.minimum(own.scale / stretch, NO_LIMIT / 8)
+    scale = own.scale / stretch
     return Standardising(centre=own.centre - shift * scale, scale=scale)
 
 

@@ -29,7 +29,9 @@ def predict_into(
     first = table[table.model == trained.names[0]]
     released = trained.released
     without_call = [*first.sample_id[first.note != ""]]
-    site_name = released.reference.site if released.reference else None
+    site_name = (
+        released.reference.site if released.reference and released.reference.controls else None
+    )
     return Scored(len(first), without_call, released.synthetic, site_name)
 
 

@@ -120,7 +120,8 @@ def _outliers(values: Array, scaling: Scaling) -> tuple[Array, Array]:
     transform = scaling.step(Transforming).transform
     standard = scaling.step(Standardising)
     deviations = np.abs(values - standard.centre) / standard.scale
-    deviations *= transform == Transform.IDENTITY
+    # A cancer can lie any number of deviations from controls that hardly vary.
+    deviations *= (transform == Transform.IDENTITY) & (not scaling.is_reference)
     logs = transform == Transform.LOG
 
     far = deviations > _FAR_DEVIATIONS

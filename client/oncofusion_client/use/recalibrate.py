@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from oncofusion.disclosure.scores import stand_ins
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.build import build_model
@@ -15,7 +13,7 @@ from oncofusion.stats.distribution import Distribution
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.local.drift import needing_reference
-from oncofusion_client.local.reference import referenced_inputs, references_of
+from oncofusion_client.local.reference import Laboratory
 from oncofusion_client.local.repeats import with_repeats_merged
 from oncofusion_client.release.exact.fingerprints import cohort_marks
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
@@ -49,9 +47,19 @@ def with_own_reference(released: ReleasedModel, cohort: Cohort, site: str) -> Re
     reference = Reference(
         site=site,
         controls=len(set(cohort.patient_ids[controls])),
-        scalings=references_of(released.recipe, modalities, measurements, controls),
+        scalings=Laboratory.of(cohort, measurements).references(released.recipe, modalities),
     )
     return released.changed(reference=reference if modalities else None)
+
+
+def awaiting_reference(released: ReleasedModel, cohort: Cohort, site: str) -> ReleasedModel:
+    """For a site that needs a reference, and has too few controls for one. It gives no calls."""
+    recipe = released.recipe
+    scalings = {
+        name: recipe.modalities[name].scaling.changed(needs_reference=True)
+        for name in needing_reference(recipe, cohort.measurements, cohort.cancer == 0)
+    }
+    return released.changed(reference=Reference(site=site, controls=0, scalings=scalings))
 
 
 def recalibrated(released: ReleasedModel, site: Path) -> Refitted:
@@ -61,10 +69,9 @@ def recalibrated(released: ReleasedModel, site: Path) -> Refitted:
     measurements = cohort.measurements.with_covariates(plan.features.covariates)
     require_the_models_panel(released.own_recipe, measurements)
     referenced = list(released.reference.scalings) if released.reference else []
-    patient = np.unique(cohort.patient_ids, return_inverse=True)[1]
-    inputs = referenced_inputs(
-        released.recipe, referenced, measurements, cohort.cancer == 0, patient
-    )
+    laboratory = Laboratory.of(cohort, measurements)
+    patient = laboratory.patient
+    inputs = laboratory.inputs(released.recipe, referenced)
     usable = no_call_reasons(released.own_recipe, measurements, inputs) == ""
     classes = [usable & (cohort.cancer == label) for label in (0, 1)]
     controls, cancers = (len(set(patient[rows])) for rows in classes)

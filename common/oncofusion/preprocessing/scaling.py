@@ -31,6 +31,7 @@ class Scaling(Record):
     steps: list[AnyStep]
     # The sites' scales differ, so the steps take values that are relative to a site's own controls.
     needs_reference: bool = False
+    is_reference: bool = False  # its centre and scale are those of one site's controls
     quartiles: Floats  # [markers, 2], in the markers' units
     knots: Floats  # [markers, bins + 1]: quantiles, as standard scores
     bin_means: Floats  # [markers, bins]: the mean of each piecewise-linear code in training

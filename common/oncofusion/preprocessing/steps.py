@@ -16,6 +16,7 @@ from oncofusion.preprocessing.measurements import ABOVE, BELOW
 from oncofusion.record import Array, Floats, Integers, Record, require_shapes
 
 NO_LIMIT = float(np.finfo(np.float32).max)
+NO_SCALE = NO_LIMIT  # of a marker that too few controls have. Its values count as missing
 MAX_DEVIATIONS = 6.0  # so that one slip of a decimal point cannot decide a score
 _TAIL = 0.1  # the slope at which normal scores go on beyond the outer quantiles
 _FRACTION_MARGIN = 1e-3  # keeps the logit of 0 and of 1 finite
@@ -100,7 +101,8 @@ class Standardising(Step):
         return self
 
     def apply(self, values: Array, context: Context) -> Array:
-        return ((values - self.centre) / self.scale).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+        scale = np.where(self.scale == NO_SCALE, np.nan, self.scale)
+        return ((values - self.centre) / scale).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
 
     def invert(self, values: Array) -> Array:
         return values * self.scale.astype(np.float64) + self.centre

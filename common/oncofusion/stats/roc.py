@@ -65,9 +65,15 @@ def auroc_within(scores: Array, cancer: Array, patient: Array, stratum: Array) -
     shares = pairs / pairs.sum()
     figures = [exact_auroc(scores[rows], cancer[rows], patient[rows]) for rows in strata]
     counted = np.any(strata, axis=0)
+    value = min(1.0, shares @ [figure.value for figure in figures])
+    # DeLong's variance cannot see how a stratum's only cancer or control might have differed.
+    of_one = value * (1 - value) * (pairs + 2) / (3 * pairs)
+    variances = np.where(
+        [own.patients > 1 for own in figures], [own.variance for own in figures], of_one
+    )
     return Figure(
-        value=min(1.0, shares @ [figure.value for figure in figures]),
-        variance=shares**2 @ [figure.variance for figure in figures],
+        value=value,
+        variance=shares**2 @ variances,
         patients=min(len(np.unique(patient[counted & (cancer == label)])) for label in (0, 1)),
     )
 

@@ -123,6 +123,9 @@ def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> 
         agreed = agree_scaling(modality, summaries, evidence.parts, plan.features, needs_reference)
         if needs_reference:
             findings.add(FindingKind.LOCAL_REFERENCE, modality)
+            if modality in plan.features.limits:
+                unused = f"The plan states limits for {modality}, but each site has its own scale."
+                findings.add(FindingKind.UNUSED_SETTING, unused)
         constant += agreed.constant
         findings.add(FindingKind.SPARSE_MARKERS, modality, agreed.sparse)
         findings.add(FindingKind.CONSTANT_MARKERS, modality, agreed.constant)

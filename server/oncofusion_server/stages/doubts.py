@@ -11,7 +11,7 @@ from oncofusion_server.results import ModelResults
 from oncofusion_server.stages.describe import Survey
 
 NOTABLE_CONFOUNDING = 0.6  # as an AUROC
-_NEARLY_SEPARATE = 0.95  # likewise. Most batches then hold one class
+_NEARLY_SEPARATE = 0.95  # likewise. Most strata then hold one class
 _CLEARLY_UNDER_99 = 0.98  # for the top of a specificity's interval
 _BUILT_IN_SUBGROUPS = {"sex", "age", "allele_fraction", "coverage"}
 
@@ -32,10 +32,10 @@ def note_doubts(
 
 def _confounding_kind(plan: Plan, name: str, survey: Survey) -> FindingKind:
     is_balanced = name in plan.training.balance and plan.validation != "external"
-    if name in ("age", "sex"):
-        return FindingKind.CONTRASTED if is_balanced else FindingKind.CONFOUNDING
-    has_both = [all(counts.classes) for counts in survey.counts.values()]
-    is_possible = all(has_both) if name == "site" else survey.confounding[name] < _NEARLY_SEPARATE
+    if name in ("age", "sex") and not is_balanced:
+        return FindingKind.CONFOUNDING
+    have_both = all(all(counts.classes) for counts in survey.counts.values())
+    is_possible = have_both and survey.confounding[name] < _NEARLY_SEPARATE
     return FindingKind.CONTRASTED if is_balanced and is_possible else FindingKind.UNCONTRASTED
 
 

@@ -1,6 +1,7 @@
 """Whether some site measures a modality, as a whole, on another scale than the others."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from oncofusion.protocol.exchanges.describe import AssaySummary, Description, Sk
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 
+_LARGEST_EFFECT = 1.2  # deviations by which cancer could move the median marker
 _MAX_MARKERS = 2000  # their median is then known well enough
 _VARIANCE_WITHIN_GROUPS = 1.4  # times a sketch's resolution: the share that its means leave out
 
@@ -30,7 +32,10 @@ def shifted_sites(
     if len(assays) < 2 or not plan.features.local_reference:
         return []
     shifts = site_shifts(modality, list(assays.values()), parts)
-    return [site for site, shift in zip(assays, shifts, strict=True) if shift >= PLAIN_SHIFT]
+    sizes = np.array([[size or 0 for size in sites[name].cohort_counts.classes] for name in assays])
+    others = sizes.sum(axis=0) - sizes
+    case_mix = np.abs(sizes[:, 1] / sizes.sum(axis=1) - others[:, 1] / others.sum(axis=1))
+    return list(compress(assays, shifts - _LARGEST_EFFECT * case_mix >= PLAIN_SHIFT))
 
 
 def site_shifts(modality: str, assays: list[AssaySummary], parts: Sequence[int]) -> list[float]:
@@ -63,8 +68,8 @@ def require_controls(modality: str, sites: Mapping[str, Description]) -> None:
     for name, site in sites.items():
         if modality in site.assays and not has_enough_controls(site):
             raise OncoFusionError(
-                f"The sites measure {modality} on different scales, so each must express it "
-                f"against its own controls. Site {name!r} has too few: it needs {LEAST_CONTROLS}, "
+                f"The sites seem to measure {modality} on different scales, so each needs its own "
+                f"controls as a reference. Site {name!r} has too few: it needs {LEAST_CONTROLS}, "
                 "and at least the minimum group size. Add controls there, or leave that site out. "
                 "If the scales are one after all, set features.local_reference = false."
             )

@@ -12,7 +12,6 @@ from oncofusion.record import Array, digest_of
 from oncofusion.study.folds import Fold
 from oncofusion.study.plan import Plan
 from oncofusion_client.local.patients import PatientGroups
-from oncofusion_client.local.reference import cross_fitted
 
 
 def class_sums(
@@ -27,8 +26,7 @@ def class_sums(
     secret = patients.secret.stream("class sums", *map(str, setting))
     for name, scaling in draft.scalings.items():
         if scaling.needs_reference and name in measurements.assays:
-            controls = patients.reference_controls(fold)
-            scores = cross_fitted(name, scaling, None, measurements, controls, patients.person)
+            scores = patients.laboratory(measurements, fold).cross_fitted(name, scaling)
         else:
             scores = scaling.standardise(measurements, name)
         modality = sums.modalities[name]

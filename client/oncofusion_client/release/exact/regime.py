@@ -143,7 +143,7 @@ class ExactRegime(Regime):
             predictions,
             self._patients,
             self._spec.plan.evaluation,
-            {name: strata_of(self.study.measurements, [name]) for name in ("age", "sex")},
+            {name: strata_of(self.study.measurements, name) for name in ("age", "sex")},
             scenarios(self.study, model, self._patients),
             self._patients.secret.stream("bootstrap", model),
         )
