@@ -52,6 +52,7 @@ def test_a_deployed_study_matches_the_simulation(live, simulated):
     assert {item.raddr and item.raddr.port for item in sockets} == {live.port}
 
 
+@pytest.mark.thorough
 def test_kills_and_a_cut_connection_give_the_uninterrupted_result(live, simulated):
     with proxy_to(live.port) as proxy:
         health = free_port()
@@ -81,6 +82,7 @@ def test_kills_and_a_cut_connection_give_the_uninterrupted_result(live, simulate
         live.site(site, "audit")
 
 
+@pytest.mark.thorough
 def test_faults_and_changes_pause_a_study_and_leak_nothing(live):
     protein = live.data / "b/protein.csv"
     original = protein.read_bytes()

@@ -20,7 +20,7 @@ from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.local.risk import membership_auc
 
-_MEMBERS_READ = 5
+_MEMBERS_READ = 3
 _WEIGHT_VARIANCE = 1 / 12  # of the sites' secret weights, which the manual states
 
 
@@ -139,14 +139,12 @@ def from_totals(recording, trial):
         *_kernel_gradients(recording, trial),
     ]:
         rows = np.flatnonzero(np.isin(sites, recording.training_sites[fold]) & addends.any(axis=1))
-        left, strengths, right = np.linalg.svd(addends[rows], full_matrices=False)
+        own = addends[rows].astype(float)
         # Sites replace a few lone values, which matters in directions of little variance.
-        variances = (
-            noise + 0.02 * np.square(addends[rows]).sum() / len(total) / strengths.clip(1e-6) ** 2
-        )
-        seen = right @ (total - addends[rows].sum(axis=0) / 2) / strengths.clip(1e-6)
-        precision[np.ix_(rows, rows)] += (left / variances) @ left.T
-        evidence[rows] += left @ (seen / variances)
+        floor = 0.02 * np.square(own).sum() / len(total) + 1e-9
+        weighted = np.linalg.solve(noise * own.T @ own + floor * np.eye(len(total)), own.T).T
+        precision[np.ix_(rows, rows)] += weighted @ own.T
+        evidence[rows] += weighted @ (total - own.sum(axis=0) / 2)
     estimate = np.linalg.solve(precision, evidence)
     return {site: estimate[sites == site] for site in trial.cohorts}
 

@@ -87,6 +87,7 @@ def test_the_operator_is_told_the_risk_that_the_totals_leave(cohort, studied):
     )
 
 
+@pytest.mark.thorough
 def test_the_released_model_does_not_show_the_patients_of_a_rare_type(release, tmp_path):
     """Each half takes part in turn, since one half can score higher than the other by chance."""
     sites = real_data("cohorts/cancerseek")

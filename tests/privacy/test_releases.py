@@ -21,7 +21,7 @@ from oncofusion.stats.calibration import Calibration
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
-from oncofusion_client.data.folder import read_study_cohort
+from oncofusion_client.data.folder import read_cohort, read_study_cohort
 from oncofusion_client.local.patients import PatientSplit
 from oncofusion_client.release.private import regime as regimes
 from oncofusion_client.release.private.noise import Curator
@@ -59,11 +59,16 @@ def answer(regime, request):
 def every_reply(cohort, released):
     """Through every step of a private study, on fixed requests."""
     modalities = {
-        name: part.model_copy(update={"chosen": part.chosen[:1]})
+        name: part.model_copy(update={"chosen": part.chosen[:1], "levels": None})
         for name, part in released.recipe.modalities.items()
     }
     recipe = released.recipe.model_copy(
-        update={"modalities": modalities, "origins": ["Lung", "Liver"]}
+        update={
+            "modalities": modalities,
+            "origins": ["Lung", "Liver"],
+            "origin_weights": [],
+            "intercepts": None,
+        }
     )
     size = build_model("oncofusion", PLAN, recipe).network.size
     weights = dict.fromkeys(
@@ -194,3 +199,13 @@ def test_a_canary_audit_passes_and_would_catch_a_tenth_of_the_noise():
     full, tenth = audited_epsilon(1), audited_epsilon(0.1)
     print(f"lower bounds on epsilon: {full:.2f} and {tenth:.2f}")
     assert full < 1 < tenth
+
+
+def test_a_private_site_takes_no_recipe_that_adapts_to_its_labels(baseline, consortium):
+    recipe = baseline.model.recipe
+    modalities = {
+        name: own.changed(chosen=own.chosen[:1]) for name, own in recipe.modalities.items()
+    }
+    request = Prepare(recipes=dict.fromkeys(SPEC.folds, recipe.changed(modalities=modalities)))
+    with pytest.raises(RefusedError, match="no offsets and no reference"):
+        regime_at(read_cohort(consortium / "synthetic-a")).adopt(request)

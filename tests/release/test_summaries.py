@@ -203,7 +203,7 @@ def test_no_released_group_or_difference_of_two_is_small(count, seed):
     for row in range(count):
         calls = np.arange(count) == row
         scored = Predictions(
-            np.zeros(count, "f4"), calls, calls, calls, np.full((count, 2), "", object)
+            np.zeros(count, "f4"), calls, calls, calls, calls, np.full((count, 2), "", object)
         )
         for metric, tally in _tallies(scored, patients, subgroups).items():
             if metric.startswith(("sensitivity_99", "specificity_99")):

@@ -72,6 +72,7 @@ def test_logistic_its_calibration_and_its_thresholds_are_those_of_pooled_rows(se
 @pytest.mark.parametrize(
     ("sizes", "minimum"), [([(9, 9)] * 14, 5), ([(35, 35)] * 4, 20)], ids=["14 of 18", "4 of 70"]
 )
+@pytest.mark.thorough
 def test_small_sites_give_thresholds_that_hold_at_a_large_one(sizes, minimum, tmp_path):
     models = ["oncofusion", "logistic", "cdai"]
     outcome, _, (new, truth) = study(
@@ -178,7 +179,11 @@ def test_models_are_compared_on_the_headlines_measure(tmp_path):
         values, cancer = draw(rng, 60 + 80 * at, 460 - 80 * at, 1.5)
         values[:, 0] = rng.normal(10 + at, 0.3, len(cancer))
         write_site(tmp_path / f"data/s{at}", values, cancer)
-    outcome = run(tmp_path / "data", tmp_path, Plan(models=["single_marker", "logistic"]))
+    outcome = run(
+        tmp_path / "data",
+        tmp_path,
+        Plan(models=["single_marker", "logistic"], training={"balance": []}),
+    )
     first, second = outcome.results.models.values()
     gaps = [
         first.sites[site]["auroc"].value - second.sites[site]["auroc"].value for site in first.sites
@@ -219,6 +224,7 @@ def test_four_cancers_at_every_site_get_advice_that_works(tmp_path):
     assert outcome.results.models["logistic"].meta["auroc"].value > 0.7
 
 
+@pytest.mark.thorough
 def test_cancers_at_one_site_only_get_advice_that_works(tmp_path):
     sizes = [(60, 60), (0, 40), (2, 40)]
     with pytest.raises(OncoFusionError, match=r'fewer than 5 cancers between.*"cross-validation"'):

@@ -102,6 +102,7 @@ def test_a_class_under_the_minimum_trains_but_is_withheld(sites, tmp_path):
     assert {metric for metric, figure in model.sites[site.name].items() if figure} == {
         "specificity_95",
         "specificity_99",
+        "specificity_own",
         "specificity_youden",
         "repeat_agreement",
     }

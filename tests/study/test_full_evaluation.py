@@ -110,7 +110,7 @@ def test_robustness_shapley_dilution_and_twins(full):
     ) == pytest.approx(found["robustness/intact"] - 0.5)
     assert found["dilution/0.001"] == pytest.approx(0.5, abs=0.06)
     assert model.twins.pooled_auroc == pytest.approx(model.pooled["auroc"].value, abs=0.03)
-    assert len(full.models) == 3 + 4 + 3 + 3 + 3
+    assert len(full.models) == 3 + 6 + 3 + 3 + 3
     assert full.models["oncofusion:only=protein"].versus.pooled_auroc.low > 0
 
 

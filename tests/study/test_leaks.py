@@ -104,6 +104,7 @@ def test_a_restated_label_stops_the_study_until_acknowledged(sites, tmp_path):
     assert "restated_label" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.thorough
 def test_a_patient_with_both_labels_stops_the_study_until_acknowledged(sites, tmp_path):
     edit(sites / "synthetic-a/samples.csv", lambda rows: rows.assign(patient_id=rows.index // 2))
     assert "both labels" in command("simulate", sites, "--out", tmp_path / "x", check=False).stderr

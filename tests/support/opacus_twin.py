@@ -32,7 +32,7 @@ class Twin(nn.Module):
             tokens = inputs[0].unflatten(1, (-1, samples)).permute(2, 1, 0)
             return self.linears[name](tokens).permute(2, 1, 0).flatten(1)[None]
 
-        return self.network.losses(layer, batch, cancer, origin)[0]
+        return self.network.losses(layer, batch, cancer, origin, 0 * cancer)[0]
 
 
 def random_problem(plan: Plan, markers: list[int], samples: int, rng, absent: float = 0.0):

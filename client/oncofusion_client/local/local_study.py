@@ -85,6 +85,9 @@ class LocalStudy:
         for recipe in request.recipes.values():
             fits = all(len(part.chosen) == members for part in recipe.modalities.values())
             require_in_plan(fits, "A recipe is for another number of ensemble members.")
+            # Under differential privacy, no patient's label may change how another is read.
+            is_allowed = not (self.spec.plan.privacy and recipe.adapts_to_labels)
+            require_in_plan(is_allowed, "A private study takes no offsets and no reference.")
         self.recipes = request.recipes
         self.lineup = Lineup(self.spec, request.modalities)
         self.sole_holders = request.sole_holders

@@ -9,7 +9,7 @@ from oncofusion.modalities import METHYLATION, Transform
 from oncofusion.preprocessing.measurements import BEYOND_A_FRACTION, Measurements
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.preprocessing.scaling import Scaling
-from oncofusion.preprocessing.steps import Context, Transforming
+from oncofusion.preprocessing.steps import Context, NormalScoring, Transforming
 from oncofusion.record import Array
 
 _MAX_CHECKED_MARKERS = 1000
@@ -26,7 +26,9 @@ def in_fractions(measurements: Measurements, ids: Array, recipe: Recipe) -> Meas
     if 2 * len(fractions) < len(modality.scaling.markers):
         return measurements  # M-values or scores
     scaling = modality.scaling.subset(fractions[:: 1 + len(fractions) // _MAX_CHECKED_MARKERS])
-    percent, fraction = _notation_of_each(measurements, scaling, ids)
+    # Normal scores would hide how far out a reading puts the values.
+    linear = [step for step in scaling.steps if not isinstance(step, NormalScoring)]
+    percent, fraction = _notation_of_each(measurements, scaling.changed(steps=linear), ids)
     if percent.any() and fraction.any():
         raise OncoFusionError(
             f"The methylation of {some(ids[percent])} is in percent, and that of "

@@ -20,7 +20,7 @@ from oncofusion.stats import score_grid
 # patient's score from seeing whether that very bin is filled. Lone scores in a tail get the most.
 _LEAST_BLUR = 0.05
 _MOST_BLUR = 0.5
-_MOST_LOGITS = 0.2  # more would move the 99% point of a pooled curve, and bend its calibration
+_MOST_LOGITS = 0.25  # more would move the 99% point of a pooled curve, and bend its calibration
 _BLUR_AMONG_STAND_INS = 0.5
 _STEEPEST_TAIL = 1.5  # the fall in log density over one spread that a blur is corrected for
 

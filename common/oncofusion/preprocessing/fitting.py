@@ -19,7 +19,6 @@ from oncofusion.record import Array
 
 _LOG_UNIT_DEVIATIONS = 3  # below the mean logarithm, the logarithm turns linear
 _QUANTILES = 9
-_LEAST_REACH = 1.15  # in normal scores. The points of one small site would end too soon
 _BENDS = np.array([-6, -3, -1.5, -0.5, 0.5, 1.5, 3, 6])  # in deviations of a site's controls
 
 
@@ -63,15 +62,20 @@ def _low_end(raw: Points) -> Array:
     return (np.exp(centre - _LOG_UNIT_DEVIATIONS * spread) * (positive.total > 0)).astype("f4")
 
 
-def normal_scoring(standard: Points) -> NormalScoring:
-    """For markers that vary. Equal values share the score of their middle rank."""
+def normal_scoring(standard: Points, rarer_class: float = 0.5) -> NormalScoring:
+    """For markers that vary. Equal values share the score of their middle rank.
+
+    The curve goes on past the outer points as far as a quarter of the rarer class could lie, or
+    a screening study's cancers would all be in its flat end.
+    """
+    reach = -ndtri(rarer_class / 4)
     quantiles, scores = np.zeros((2, len(standard.values), _QUANTILES + 2))
     for marker, (values, weights) in enumerate(zip(standard.values, standard.weights, strict=True)):
         levels, index = np.unique(values[weights > 0], return_inverse=True)
         sizes = np.bincount(index, weights[weights > 0])
         normal = ndtri((sizes.cumsum() - sizes / 2) / sizes.sum())
         inner = np.linspace(normal[0], normal[-1], _QUANTILES)
-        own = np.array([min(inner[0], -_LEAST_REACH), *inner, max(inner[-1], _LEAST_REACH)])
+        own = np.array([min(inner[0], -reach), *inner, max(inner[-1], reach)])
         beyond = (own - own.clip(inner[0], inner[-1])) * np.ptp(levels) / np.ptp(normal)
         quantiles[marker] = np.interp(own, normal, levels) + beyond
         scores[marker] = own

@@ -116,6 +116,14 @@ class Recipe(Record):
             raise ValueError("the weights do not fit the origins")
         return self
 
+    @property
+    def adapts_to_labels(self) -> bool:
+        """At a site, through its offsets or its reference."""
+        parts = self.modalities.values()
+        return bool(
+            self.intercepts or any(own.levels or own.scaling.needs_reference for own in parts)
+        )
+
     def with_scalings(self, scalings: Mapping[str, Scaling]) -> Self:
         """As a site with references of its own reads its samples."""
         changed = {

@@ -21,7 +21,7 @@ from oncofusion.study.folds import FINAL, Fold, cv_fold_count
 from oncofusion.study.plan import Plan
 from oncofusion_server.consortium import Consortium, Sum
 from oncofusion_server.findings import FindingKind, Findings
-from oncofusion_server.stages.case_mix import balancing_weights, intercepts_of
+from oncofusion_server.stages.case_mix import balancing_weights, intercepts_of, rarer_class
 from oncofusion_server.stages.scaling import agree_scaling, covariate_scaling
 from oncofusion_server.stages.selection import balance_and_select
 from oncofusion_server.stages.shift import require_controls, shifted_sites
@@ -44,6 +44,7 @@ class Evidence:
     origin_sizes: list[int] = field(default_factory=list)  # in patients, roughly
     need_reference: list[str] = field(default_factory=list)  # modalities
     intercepts: Intercepts | None = None
+    rarer_class: float = 0.5  # its share of the patients
 
 
 def agree_recipes(
@@ -111,6 +112,7 @@ def evidence_of(plan: Plan, fold: Fold, sites: dict[str, Description]) -> Eviden
         origins=[spelling[key] for key in origins],
         origin_sizes=[sizes[key] for key in origins],
         need_reference=[name for name in modalities if shifted_sites(plan, name, by_name, parts)],
+        rarer_class=rarer_class(plan, [site.cohort_counts for site in training]),
         intercepts=intercepts_of(plan, [site.cohort_counts for site in training]),
     )
 
@@ -120,7 +122,14 @@ def draft_of(plan: Plan, fold: Fold, evidence: Evidence, findings: Findings) -> 
     constant = list[str]()
     for modality, summaries in evidence.summaries.items():
         needs_reference = modality in evidence.need_reference
-        agreed = agree_scaling(modality, summaries, evidence.parts, plan.features, needs_reference)
+        agreed = agree_scaling(
+            modality,
+            summaries,
+            evidence.parts,
+            plan.features,
+            needs_reference,
+            evidence.rarer_class,
+        )
         if needs_reference:
             findings.add(FindingKind.LOCAL_REFERENCE, modality)
             if modality in plan.features.limits:

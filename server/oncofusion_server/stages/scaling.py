@@ -58,6 +58,7 @@ def agree_scaling(
     parts: list[int],
     features: Features,
     needs_reference: bool = False,
+    rarer_class: float = 0.5,
 ) -> Agreed:
     pooled = _pool(modality, summaries, parts, features, with_limits=not needs_reference)
     raw = pooled.points
@@ -79,7 +80,8 @@ def agree_scaling(
             steps = [step.subset(kept) for step in steps]
             steps.append(Standardising(centre=centre[kept], scale=scale[kept]))
             if features.normal_scores:
-                steps.append(normal_scoring(Points(through(steps, points.values), points.weights)))
+                standard = Points(through(steps, points.values), points.weights)
+                steps.append(normal_scoring(standard, rarer_class))
         scores = Points(through(steps, points.values), points.weights)
         knots, bin_means = _bins(scores, _bin_count(len(kept), features))
         scaling = Scaling(

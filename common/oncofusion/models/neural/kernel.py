@@ -104,7 +104,7 @@ class KernelPath:
         self._convex = Convex(self._features)
         self._chosen = recipe.chosen()
         self._patients = recipe.patients * (1 - 1 / plan.training.members)  # of one member
-        self.rounds = plan.training.rounds + 1
+        self.rounds = plan.training.rounds
 
     def start(self, rng: np.random.Generator) -> State:
         relevance = self._to_unit_variance(np.ones(self._chosen.shape))
