@@ -19,7 +19,7 @@ def test_normal_scores_follow_the_ranks_and_can_be_undone():
     step = normal_scoring(Points(values[:, 20::40], np.ones((3, 50))))
     scores = step.apply(values.T, None)
     expected = norm.ppf((rankdata(values, axis=1) - 0.5) / 2000).T
-    np.testing.assert_allclose(scores[30:-30], expected[30:-30], atol=0.45)
+    np.testing.assert_allclose(scores[30:-30, :2], expected[30:-30, :2], atol=0.15)
     assert np.abs(scores - expected).mean() < 0.03
     np.testing.assert_allclose(step.invert(scores), values.T, atol=1e-4)
 

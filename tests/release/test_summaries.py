@@ -25,7 +25,7 @@ from oncofusion.record import Floats
 from oncofusion.stats.estimates import Tally
 from oncofusion.stats.roc import area_under_roc
 from oncofusion.stats.score_grid import bin_of, distribution_of
-from oncofusion.study.plan import Plan
+from oncofusion.study.plan import EvaluationSettings, Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort
@@ -205,7 +205,9 @@ def test_no_released_group_or_difference_of_two_is_small(count, seed):
         scored = Predictions(
             np.zeros(count, "f4"), calls, calls, calls, calls, np.full((count, 2), "", object)
         )
-        for metric, tally in _tallies(scored, patients, subgroups).items():
+        for metric, tally in _tallies(
+            scored, patients, EvaluationSettings(subgroups=subgroups)
+        ).items():
             if metric.startswith(("sensitivity_99", "specificity_99")):
                 members[metric][row] = 0 < tally.y < tally.n
     for first, second in product(members.values(), repeat=2):

@@ -16,6 +16,8 @@ from oncofusion.study.plan import Plan
 from support.consortia import draw, findings_of, scored, write_site, write_sites
 from support.helpers import predictions, real_data, run
 
+AS_THEY_ARE = {"normal_scores": False, "local_reference": False}  # as scikit-learn gets them
+
 
 def study(tmp_path, sizes, gap, seed=0, **plan):
     """The outcome, the pooled rows, and the patients of a large new site."""
@@ -41,7 +43,9 @@ def awkward_sizes(rng):
 @pytest.mark.parametrize("seed", range(12))
 def test_logistic_its_calibration_and_its_thresholds_are_those_of_pooled_rows(seed, tmp_path):
     sizes, gap = awkward_sizes(np.random.default_rng(seed)), (0.5, 2.2)[seed % 2]
-    outcome, (x, y), (new, truth) = study(tmp_path, sizes, gap, seed, models=["logistic"])
+    outcome, (x, y), (new, truth) = study(
+        tmp_path, sizes, gap, seed, models=["logistic"], features=AS_THEY_ARE
+    )
     found, twin = scored(outcome.model, new, "logistic"), LogisticRegression().fit(x, y)
     expected = twin.decision_function(new)
     assert roc_auc_score(truth, found.probability) == pytest.approx(
@@ -182,7 +186,7 @@ def test_models_are_compared_on_the_headlines_measure(tmp_path):
     outcome = run(
         tmp_path / "data",
         tmp_path,
-        Plan(models=["single_marker", "logistic"], training={"balance": []}),
+        Plan(models=["single_marker", "logistic"], training={"balance": []}, features=AS_THEY_ARE),
     )
     first, second = outcome.results.models.values()
     gaps = [

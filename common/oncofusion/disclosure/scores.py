@@ -21,6 +21,7 @@ from oncofusion.stats import score_grid
 _LEAST_BLUR = 0.05
 _MOST_BLUR = 0.5
 _MOST_LOGITS = 0.25  # more would move the 99% point of a pooled curve, and bend its calibration
+_SPAN_OF_A_FEW = 0.2  # in spreads. So few scores have no tail whose lengthening could be undone
 _BLUR_AMONG_STAND_INS = 0.5
 _STEEPEST_TAIL = 1.5  # the fall in log density over one spread that a blur is corrected for
 
@@ -75,7 +76,7 @@ def _blur(scores: Array, spread: float, minimum: int, draws: Array) -> Array:
     rank = np.searchsorted(ordered, scores)
     first = (rank - minimum // 2).clip(0, max(0, len(scores) - minimum))
     last = (first + minimum - 1).clip(max=len(scores) - 1)
-    span = ordered[last] - ordered[first] if len(scores) >= minimum else np.inf
+    span = ordered[last] - ordered[first] if len(scores) >= minimum else _SPAN_OF_A_FEW * spread
     width = np.clip(
         span / 2 / spread, _LEAST_BLUR, np.clip(_MOST_LOGITS / spread, _LEAST_BLUR, _MOST_BLUR)
     )
