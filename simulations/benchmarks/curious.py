@@ -19,6 +19,8 @@ from disclosure.trials import Trial, with_half
 from support.consortia import write_sparse_panel
 from support.release import built_release
 
+PLAN = {"training": {"rounds": 4}}  # no probe reads a later round
+
 
 def figures(recording: Recording, trial: Trial) -> dict[str, float]:
     scores = reading.single_scores(recording)
@@ -45,7 +47,7 @@ def main() -> None:
         for sites in [*parser.parse_args().sites, root / "sparse"]:
             trial = with_half(sites, root / "trials" / sites.name)
             for version, code in (("0.1.0", release), ("today", None)):
-                table[sites.name, version] = figures(record(trial, {}, code), trial)
+                table[sites.name, version] = figures(record(trial, PLAN, code), trial)
     print(pd.DataFrame(table).T.to_string(float_format="{:.3g}".format))
 
 

@@ -23,6 +23,7 @@ def test_the_default_study_is_synthetic_and_as_hard_as_real_life(tmp_path):
     assert "synthetic" in (tmp_path / "run/report.html").read_text()
 
 
+@pytest.mark.thorough
 def test_predict_repeats_what_an_external_site_scored(sites, tmp_path):
     hostile = "<script>$x$ [red]"
     site = (sites / "synthetic-d").rename(sites / hostile)
@@ -70,6 +71,7 @@ def test_a_damaged_model_is_refused(baseline, consortium, tmp_path):
         ("[features.limits.protein]\nCAE = {lower = 1}", "names 'CAE', which no site has"),
     ],
 )
+@pytest.mark.thorough
 def test_a_bad_plan_stops_before_training(consortium, tmp_path, plan, message):
     (tmp_path / "plan.toml").write_text(plan)
     done = command("simulate", consortium, "--plan", "plan.toml", check=False, cwd=tmp_path)

@@ -88,6 +88,7 @@ def test_every_write_fails_once_in_every_exchange(federation, monkeypatch, on_re
     assert not leftovers(federation.root)
 
 
+@pytest.mark.thorough
 def test_a_private_site_pays_once_however_little_room_it_has(
     marked_data, tmp_path, plain_reports, on_retry
 ):
@@ -123,6 +124,7 @@ def test_a_private_site_pays_once_however_little_room_it_has(
         assert not leftovers(disk)
 
 
+@pytest.mark.thorough
 def test_a_coordinator_goes_on_however_little_room_it_has(
     marked_data, tmp_path, plain_reports, on_retry
 ):

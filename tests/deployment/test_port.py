@@ -130,6 +130,7 @@ def test_an_expired_certificate_is_named_and_renewed_without_a_restart(served):
         ({"content-length": str(2**31)}, "over 512 MB"),
     ],
 )
+@pytest.mark.thorough
 def test_a_site_refuses_a_strange_coordinator(headers, cause, marked_data, tmp_path):
     class Strange(BaseHTTPRequestHandler):
         def do_POST(self):

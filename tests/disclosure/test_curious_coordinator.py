@@ -109,6 +109,7 @@ def test_the_released_model_does_not_show_the_patients_of_a_rare_type(release, t
         assert not np.ptp(logits, axis=0).any()
 
 
+@pytest.mark.thorough
 def test_no_model_gives_values_or_spans_where_patients_are_fewer_than_markers(release, tmp_path):
     rng = np.random.default_rng(0)
     cancer = np.arange(32) % 2

@@ -190,6 +190,7 @@ PLAIN = {
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.thorough
 def test_about_as_good_as_the_plain_version(name, federation):
     (model, weights), test, recipe = federation.trained(name), federation.test, federation.recipe
     rows = pooled_rows([site.balanced(recipe) for site in federation.sites])
@@ -204,7 +205,7 @@ def test_about_as_good_as_the_plain_version(name, federation):
     )
     print(f"{name}: {found:.3f} against {expected:.3f}")
     # Cuts and trees jump with a few rows, so one draw of these varies by 0.012 either way.
-    margin = 0.025 if name in ("naive_bayes", "a1de", "a2de", "lightgbm") else 0.01
+    margin = 0.025 if name in ("naive_bayes", "a1de", "a2de", "lightgbm", "xgboost") else 0.01
     assert found >= expected - margin
     if name in PRESETS["published"]["models"]:  # a comparator may also beat its library's defaults
         assert found <= expected + margin
@@ -298,6 +299,7 @@ def test_a1de_learns_the_detection_limits_of_the_published_table():
 @pytest.mark.parametrize(
     ("case", "least"), [("gastric", 0.8), ("motifs", 0.7), ("radiomics", 0.7), ("lung tissue", 0.9)]
 )
+@pytest.mark.thorough
 def test_methods_run_on_data_like_their_papers(case, least, tmp_path):
     study = run_case(real_data("."), case, tmp_path, beside=())
     [model] = study.results.models.values()

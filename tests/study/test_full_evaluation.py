@@ -37,6 +37,7 @@ def full(consortium, tmp_path_factory):
     )
 
 
+@pytest.mark.thorough
 def test_comparisons(full):
     first, second = full.rows("oncofusion"), full.rows("random_forest")
     found, cancer = full.models["random_forest"].versus, first.cancer.to_numpy()
@@ -53,6 +54,7 @@ def test_comparisons(full):
     assert found.p_holm == pytest.approx(multipletests(others, method="holm")[1][0])
 
 
+@pytest.mark.thorough
 def test_the_p_value_is_that_of_the_sites_paired_differences(full):
     sites = zip(
         *(full.rows(name).groupby("site") for name in ("oncofusion", "random_forest")), strict=True
@@ -72,6 +74,7 @@ def test_the_p_value_is_that_of_the_sites_paired_differences(full):
     assert found.p == pytest.approx(p, rel=0.2)  # the sites round their variances
 
 
+@pytest.mark.thorough
 def test_calibration_confusion_and_subgroups(full):
     model, rows = full.models["oncofusion"], full.rows("oncofusion")
     fit = Logit(rows.cancer, add_constant(np.log(rows.probability / (1 - rows.probability)))).fit(
@@ -99,6 +102,7 @@ def test_calibration_confusion_and_subgroups(full):
     assert model.pooled["repeat_agreement"].value == pytest.approx((repeats == 1).mean(), abs=0.05)
 
 
+@pytest.mark.thorough
 def test_robustness_shapley_dilution_and_twins(full):
     model, rows = full.models["oncofusion"], full.rows("oncofusion")
     found = {name: figure.value for name, figure in model.scenarios.items()}
@@ -114,6 +118,7 @@ def test_robustness_shapley_dilution_and_twins(full):
     assert full.models["oncofusion:only=protein"].versus.pooled_auroc.low > 0
 
 
+@pytest.mark.thorough
 def test_the_report_in_a_browser(full, browser):
     browser.goto((full.out / "report.html").as_uri())
     text = browser.inner_text("body")

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import get_args
 
+import pytest
+
 from oncofusion.models.declaration import Released
 from oncofusion.protocol.exchange import Exempt
 from oncofusion.protocol.menu import steps_of
@@ -13,6 +15,7 @@ from support.manual import run_add_on, run_python_examples, validate_toml_exampl
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+@pytest.mark.thorough
 def test_the_python_examples_run(tmp_path):
     assert (run_python_examples(DOCS, tmp_path) / "report.html").exists()
 

@@ -143,6 +143,7 @@ def test_probability_at_a_prevalence_follows_bayes(model, tables):
     )
 
 
+@pytest.mark.thorough
 def test_a_new_hospital_validates_and_recalibrates(baseline, consortium, model, tables, tmp_path):
     site, cancer = consortium / "synthetic-a", tables["samples"].cancer.to_numpy() == "1"
     command(
