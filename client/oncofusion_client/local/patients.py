@@ -15,6 +15,7 @@ from oncofusion.disclosure.partition import UNKNOWN, partition, with_known_type
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.declaration import LeftOut
 from oncofusion.preprocessing.measurements import Measurements
+from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
 from oncofusion.study.folds import Fold, cv_fold_count
 from oncofusion.study.spec import StudySpec
@@ -150,4 +151,5 @@ class PatientGroups(PatientSplit):
     def _deal(self, ids: Array, first: Array, spec: StudySpec, site: str) -> Array:
         """Evenly, by class and type."""
         shuffled = spec.random("deal", site).random(len(ids))
-        return np.argsort(np.lexsort((shuffled, self.cancer_type[first], self.cancer[first])))
+        types = [origin_key(name) for name in self.cancer_type[first]]  # however they are spelt
+        return np.argsort(np.lexsort((shuffled, types, self.cancer[first])))
