@@ -17,7 +17,7 @@ RELEASE = "b2ded8d"  # 0.1.0
 
 def built_release(root):
     """The release's source, and an environment in which `oncofusion` runs its wheel."""
-    repository = Path(__file__).parents[2]
+    repository = Path(__file__).resolve().parents[2]
     archive = subprocess.run(["git", "archive", RELEASE], cwd=repository, capture_output=True)
     if archive.returncode:
         pytest.skip(f"This copy of the repository lacks the commit {RELEASE}")
