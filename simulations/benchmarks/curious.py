@@ -31,6 +31,12 @@ def figures(recording: Recording, trial: Trial) -> dict[str, float]:
         "scores with a site": sum(bool(claim.site) for claim in scores),
         "median error of a score": np.median(errors) if len(errors) else np.nan,
         "AUC from sketches": max(membership.mean_auc(trial, own) for own in sketches),
+    }
+
+
+def from_totals(recording: Recording, trial: Trial) -> dict[str, float]:
+    """The probe knows only today's gradients."""
+    return {
         "AUC from totals": membership.mean_auc(trial, membership.from_totals(recording, trial)),
         "AUC at approval": membership.told_at_approval(trial),
     }
@@ -46,8 +52,9 @@ def main() -> None:
         write_sparse_panel(root / "sparse", np.random.default_rng(0), (600, 480, 400, 320))
         for sites in [*parser.parse_args().sites, root / "sparse"]:
             trial = with_half(sites, root / "trials" / sites.name)
-            for version, code in (("0.1.0", release), ("today", None)):
-                table[sites.name, version] = figures(record(trial, PLAN, code), trial)
+            table[sites.name, "0.1.0"] = figures(record(trial, PLAN, release), trial)
+            today = record(trial, PLAN)
+            table[sites.name, "today"] = figures(today, trial) | from_totals(today, trial)
     print(pd.DataFrame(table).T.to_string(float_format="{:.3g}".format))
 
 
