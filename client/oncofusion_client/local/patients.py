@@ -151,5 +151,6 @@ class PatientGroups(PatientSplit):
     def _deal(self, ids: Array, first: Array, spec: StudySpec, site: str) -> Array:
         """Evenly, by class and type."""
         shuffled = spec.random("deal", site).random(len(ids))
-        types = [origin_key(name) for name in self.cancer_type[first]]  # however they are spelt
+        # However they are spelt.
+        types = np.array([origin_key(name) for name in self.cancer_type[first]])
         return np.argsort(np.lexsort((shuffled, types, self.cancer[first])))
