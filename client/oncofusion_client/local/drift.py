@@ -16,6 +16,11 @@ _HARMFUL_SHIFT = 1.25
 _LEAST_BATCH = 10  # samples. Fewer can all be unusual by chance
 
 
+def agreed_references(recipe: Recipe, site: Measurements) -> list[str]:
+    """The modalities that every site expresses against its own controls."""
+    return [name for name, part in _measured(recipe, site) if part.scaling.needs_reference]
+
+
 def needing_reference(recipe: Recipe, site: Measurements, controls: Array) -> list[str]:
     """The modalities that a new site must express against its own controls."""
     trained_controls = recipe.patients * (1 - (recipe.prevalence or 0.5))
@@ -26,10 +31,14 @@ def needing_reference(recipe: Recipe, site: Measurements, controls: Array) -> li
         scores = _scores(name, part.scaling, site[controls])
         return _controls_differ(scores, part.levels, trained_controls)
 
+    return [name for name, part in _measured(recipe, site) if differs(name, part)]
+
+
+def _measured(recipe: Recipe, site: Measurements) -> list[tuple[str, ModalityRecipe]]:
     return [
-        name
+        (name, part)
         for name, part in recipe.modalities.items()
-        if name in site.assays and site.assays[name].present.any() and differs(name, part)
+        if name in site.assays and site.assays[name].present.any()
     ]
 
 

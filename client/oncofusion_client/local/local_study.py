@@ -32,7 +32,7 @@ from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.attributes import strata_of
 from oncofusion_client.local.dilution import TRAINING_FRACTIONS, backgrounds_for, mixed
-from oncofusion_client.local.drift import needing_reference
+from oncofusion_client.local.drift import agreed_references, needing_reference
 from oncofusion_client.local.inclusion import admit
 from oncofusion_client.local.patients import PatientGroups, PatientSplit
 from oncofusion_client.local.predictions import (
@@ -101,9 +101,9 @@ class LocalStudy:
     def _modalities_to_reference(self, fold: str) -> list[str]:
         """A site that trains must read its values as the other training sites do."""
         recipe = self.recipes[fold]
-        found = needing_reference(recipe, self.measurements, self._laboratory(fold).controls)
-        is_agreed = {name: part.scaling.needs_reference for name, part in recipe.modalities.items()}
-        return [name for name in found if is_agreed[name] or fold not in self.trained]
+        if fold in self.trained:
+            return agreed_references(recipe, self.measurements)
+        return needing_reference(recipe, self.measurements, self._laboratory(fold).controls)
 
     def _laboratory(self, fold: str) -> Laboratory:
         return self._patients.laboratory(self.measurements, self.spec.folds[fold])

@@ -3,9 +3,9 @@
 A reference is a scaling whose limits, transform, centre and scale are the site's own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from oncofusion.preprocessing.points import Points
 from oncofusion.preprocessing.recipe import Inputs, Levels, Recipe
 from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.preprocessing.shift import LEAST_CONTROLS
-from oncofusion.preprocessing.steps import NO_LIMIT, NO_SCALE, Context, Standardising, Step
+from oncofusion.preprocessing.steps import NO_LIMIT, NO_SCALE, Context, Standardising, Step, applied
 from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.leaks import unflagged_limits
@@ -101,14 +101,14 @@ class Laboratory:
             transforming(kind_of(modality), points),
         ]
         context = Context(censoring, site.batch, site.site)
-        values = _chain(first, context)(values)
+        values = applied(first, values, context)
         has_reference = np.count_nonzero(~np.isnan(values[self.controls]), axis=0) >= LEAST_CONTROLS
-        later = scaling.steps[len(first) + 1 :]
+        later = partial(applied, scaling.steps[len(first) + 1 :], context=context)
 
         def reference_from(controls: Array) -> Scaling:
             standard = _standardising(values[controls])
             if levels and not scaling.needs_reference:
-                standard = _matched(standard, values[controls], levels, _chain(later, context))
+                standard = _matched(standard, values[controls], levels, later)
             standard = standard.changed(scale=np.where(has_reference, standard.scale, NO_SCALE))
             return scaling.changed(
                 steps=[*first, standard, *later],
@@ -155,7 +155,3 @@ def _matched(
         stretch *= ratio.clip(1 / _MOST_STRETCH, _MOST_STRETCH)
     scale = own.scale / stretch
     return Standardising(centre=own.centre - shift * scale, scale=scale)
-
-
-def _chain(steps: Sequence[Step], context: Context) -> Callable[[Array], Array]:
-    return lambda values: reduce(lambda own, step: step.apply(own, context), steps, values)

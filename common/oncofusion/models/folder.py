@@ -36,7 +36,7 @@ class Reference(Record):
     """One laboratory's own scale, from its controls."""
 
     site: str
-    controls: int
+    controls: int  # 0 if it has too few, so that its scalings still need a reference
     scalings: dict[str, Scaling]  # by modality
 
 

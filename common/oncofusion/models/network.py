@@ -17,6 +17,7 @@ from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 
 EXCLUDED = -1e4  # added to a score, this makes its softmax weight exactly zero
+LEAST_SCALED_UP = 0.5  # of the markers. Making up for more gaps would only scale up noise
 _SCORING_ROWS = 256
 
 

@@ -14,6 +14,7 @@ from oncofusion.preprocessing.steps import (
     Standardising,
     Step,
     Transforming,
+    applied,
 )
 from oncofusion.record import Array
 
@@ -26,9 +27,7 @@ def through(steps: list[Step], points: Array) -> Array:
     """[markers, points], as if each point were a sample that was measured in no batch."""
     values = points.T
     context = Context(np.full(values.shape, MEASURED), np.full(len(values), "", object), "")
-    for step in steps:
-        values = step.apply(values, context)
-    return values.T
+    return applied(steps, values, context).T
 
 
 def limiting(lower: Array, upper: Array, points: Points) -> Limiting:

@@ -16,6 +16,7 @@ from oncofusion.preprocessing.steps import (
     Standardising,
     Step,
     Transforming,
+    applied,
 )
 from oncofusion.record import Array, Floats, Record, require_shapes
 from oncofusion.study.plan import Limits
@@ -86,9 +87,7 @@ class Scaling(Record):
         return self.through_steps(values, Context(censoring, measurements.batch, measurements.site))
 
     def through_steps(self, values: Array, context: Context) -> Array:
-        for step in self.steps:
-            values = step.apply(values, context)
-        return values.astype(np.float32)
+        return applied(self.steps, values, context).astype(np.float32)
 
     def raw(self, scores: Array) -> Array:
         """[samples, markers]: standard scores back in the markers' units."""

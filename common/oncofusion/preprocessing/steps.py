@@ -4,6 +4,7 @@ Each step's arrays have a row per marker. Values are [samples, markers], with Na
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -44,6 +45,12 @@ class Step(Record, ABC):
 
     def subset(self, markers: Array) -> Self:
         return self.changed(**{name: value[markers] for name, value in self.arrays().items()})
+
+
+def applied(steps: Iterable[Step], values: Array, context: Context) -> Array:
+    for step in steps:
+        values = step.apply(values, context)
+    return values
 
 
 class Limiting(Step):

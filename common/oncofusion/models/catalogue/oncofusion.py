@@ -21,7 +21,7 @@ from torch.nn.functional import silu
 
 from oncofusion.models.declaration import Declaration, Released
 from oncofusion.models.layers import Dense, Layers
-from oncofusion.models.network import EXCLUDED, Network, Outputs
+from oncofusion.models.network import EXCLUDED, LEAST_SCALED_UP, Network, Outputs
 from oncofusion.models.neural.batches import Batch
 from oncofusion.models.neural.kernel import FREQUENCIES
 from oncofusion.preprocessing.recipe import Inputs, Recipe
@@ -29,7 +29,6 @@ from oncofusion.preprocessing.scaling import piecewise_linear
 from oncofusion.record import Array
 from oncofusion.study.plan import Plan
 
-_MIN_OBSERVED = 0.5  # of the markers. Scaling up fewer would only scale up their noise
 _NARROW_TABLE = 64  # markers, up to which the plan's dropout holds as it is
 _MAX_WIDENESS = 3.5  # by default, that still keeps 29% of the markers
 _QUIET = 0.1  # the gain of output layers, so that training starts near even odds
@@ -129,7 +128,7 @@ class OncoFusion(Network):
     def _encode_modalities(self, layers: Layers, batch: Batch) -> tuple[Tensor, Tensor]:
         """Tokens [E, D, M, B], and the linear path's outputs."""
         # Masked markers are zeros: scale up the rest, so that gaps do not read as a weak signal.
-        boost = 1 / batch.observed.clamp(min=_MIN_OBSERVED * (1 - self.dropout[0]))
+        boost = 1 / batch.observed.clamp(min=LEAST_SCALED_UP * (1 - self.dropout[0]))
         linear_weight = boost * batch.quality * (batch.observed > 0)
         tokens = []
         linear = []

@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 
 from oncofusion.models.layers import Dense
-from oncofusion.models.network import LinearNetwork, NetworkModel
+from oncofusion.models.network import LEAST_SCALED_UP, LinearNetwork, NetworkModel
 from oncofusion.models.neural.batches import Batch
 from oncofusion.models.neural.convex import Convex
 from oncofusion.models.protocol import Learner, Memory, Scores, State, TrainingRows, Update
@@ -33,7 +33,6 @@ FREQUENCIES = 512  # per member, each giving a sine and a cosine
 _GAIN = 8  # of all features, so that they are about as large as the intercept's
 _PENALTIES = (0.3, 100)  # the weakest and the strongest, on the summed loss
 _ORIGIN_PENALTY = 0.02
-_MIN_OBSERVED = 0.5  # of the markers. Scaling up fewer would only scale up their noise
 _AMPLE_SKILL = 0.6
 _LEAST_LOSS = 0.05  # so that a path that separates the classes does not drown the other
 
@@ -80,7 +79,7 @@ class KernelFeatures(LinearNetwork):
     def features(self, batch: Batch) -> Tensor:
         # A poor sample is drawn towards the mean, and one with gaps keeps its distance from it.
         quality = batch.quality if self.plan.network.use_reliability else 1
-        trust = (quality / batch.observed.clamp(min=_MIN_OBSERVED)).sqrt()
+        trust = (quality / batch.observed.clamp(min=LEAST_SCALED_UP)).sqrt()
         scores = torch.cat([own * trust[:, at, None] for at, own in enumerate(batch.codes)], dim=1)
         scores = scores * self._relevance.to(scores)
         radial = scores.square().sum(dim=1, keepdim=True).div(-2).exp()
