@@ -18,7 +18,7 @@ from oncofusion_client.local.repeats import with_repeats_merged
 from oncofusion_client.release.exact.fingerprints import cohort_marks
 from oncofusion_client.use.plausibility import no_call_reasons, require_the_models_panel
 
-# A stored reference decides calls with no figure to judge it by, so it takes more than a study does.
+# More than in a study, since a stored reference decides calls with no figure to judge it by.
 _CONTROLS_FOR_REFERENCE = 20
 _MIN_CONTROLS = 100  # with fewer, no control lies above a 99% threshold
 _MIN_CANCERS = 30  # for the probabilities to be fitted too
