@@ -103,12 +103,13 @@ class Laboratory:
         context = Context(censoring, site.batch, site.site)
         values = applied(first, values, context)
         has_reference = np.count_nonzero(~np.isnan(values[self.controls]), axis=0) >= LEAST_CONTROLS
-        later = partial(applied, scaling.steps[len(first) + 1 :], context=context)
+        later = scaling.steps[len(first) + 1 :]
+        finish = partial(applied, later, context=context)
 
         def reference_from(controls: Array) -> Scaling:
             standard = _standardising(values[controls])
             if levels and not scaling.needs_reference:
-                standard = _matched(standard, values[controls], levels, later)
+                standard = _matched(standard, values[controls], levels, finish)
             standard = standard.changed(scale=np.where(has_reference, standard.scale, NO_SCALE))
             return scaling.changed(
                 steps=[*first, standard, *later],
