@@ -4,10 +4,11 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.privacy.accounting import divergence, epsilon_of
+from oncofusion.privacy.accounting import epsilon_of
 from oncofusion.protocol.menu import title_of
 from oncofusion.security.audit import SET_ASIDE, Entry
 from oncofusion.security.enrolment import Invitation
@@ -233,7 +234,7 @@ def spending(home: SiteHome, rebuild: bool = False) -> Spending:
     return Spending(
         policy.delta,
         epsilons={study: epsilon_of(total, policy.delta) for study, total in spent.items()},
-        total=epsilon_of(sum(spent.values(), divergence([])), policy.delta),
+        total=epsilon_of(chain(*spent.values()), policy.delta),
         lifetime_cap=policy.lifetime_epsilon,
         not_private=[spec.id for spec in begun if not spec.plan.privacy],
         unknown=list(home.lost_decisions()),

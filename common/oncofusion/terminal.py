@@ -24,6 +24,10 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier ou
 SetAside = Annotated[
     bool, typer.Option("--set-aside", help="Keep a damaged log as evidence, and start a new one.")
 ]
+Epsilon = Annotated[
+    float | None,
+    typer.Option(min=0.05, max=100, help="Test the model under differential privacy."),
+]
 WithTrainingSites = Annotated[
     bool,
     typer.Option("--with-training-sites", help="Test a finished model even where it was trained."),

@@ -29,8 +29,22 @@ class FindingKind(Enum):
 
     NOISED = _doubt(
         "Every count and figure comes from noised tables, and the intervals include that "
-        "noise. Thresholds come from a fitted curve, so check the specificity that they "
-        "reached."
+        "noise. Thresholds are set high enough to allow for it, which costs sensitivity."
+    )
+    NOISED_SCALES = _doubt(
+        "Here {subject} {names} lies far from the other sites' values. Is its unit another?"
+    )
+    VAGUE_SCALES = _action(
+        "The noise hides the scale of {subject} {names} in at least one fold, so the table's usual "
+        "scale stood in. The plan's privacy.ranges can state it."
+    )
+    TRAINED_TOGETHER = _action(
+        "These sites trained together in rounds, which costs more noise than a model of their own. "
+        "A difference between them can pass for cancer."
+    )
+    TOO_FEW_TO_TRAIN = _action(
+        "Too few patients of one class show through the noise. In at least one fold, these sites "
+        "informed the scales and thresholds, but not the weights."
     )
     RESTATED_LABEL = _doubt(
         "Acknowledged in the plan (restated_label): {subject} {names} alone separates the "

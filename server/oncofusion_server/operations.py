@@ -94,10 +94,16 @@ def start(home: CoordinatorHome, name: str, plan: Plan, sites: list[str]) -> Pro
 
 
 def start_validation(
-    home: CoordinatorHome, name: str, model: Path, sites: list[str], with_training_sites: bool
+    home: CoordinatorHome,
+    name: str,
+    model: Path,
+    sites: list[str],
+    with_training_sites: bool,
+    epsilon: float | None = None,
 ) -> Proposed:
-
-    left_out = validating.start_validation(Study(home, name), model, sites, with_training_sites)
+    left_out = validating.start_validation(
+        Study(home, name), model, sites, with_training_sites, epsilon
+    )
     return Proposed(home.is_serving(), left_out)
 
 
@@ -105,9 +111,11 @@ def training_site_count(home: CoordinatorHome, plan: Plan) -> int:
     return len(home.members().keys.keys() - plan.external_sites)
 
 
-def preview_budget(plan: Plan, training_sites: int) -> BudgetPreview:
-
-    return preview(plan, training_sites)
+def preview_budget(
+    plan: Plan, sites: int | list[tuple[int, int]], auroc: float = 0.9
+) -> BudgetPreview:
+    """`sites` is the number of training sites, or each one's controls and cancers."""
+    return preview(plan, sites, auroc)
 
 
 def studies(home: CoordinatorHome) -> dict[str, Status]:

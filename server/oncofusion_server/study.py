@@ -13,11 +13,10 @@ from oncofusion_server.outcome import Conclusion, Outcome
 from oncofusion_server.regimes.exact.regime import ExactRegime
 from oncofusion_server.regimes.private.regime import PrivateRegime
 from oncofusion_server.regimes.protocol import Regime
-from oncofusion_server.stages.calibrate import calibrated
+from oncofusion_server.stages.calibrate import predictors_of
 from oncofusion_server.stages.prepare import prepare
 from oncofusion_server.stages.propose import propose
 from oncofusion_server.stages.record import Trained
-from oncofusion_server.stages.train import train
 from oncofusion_server.stages.validate import sites_that_trained, validate
 
 _REGIMES: dict[RegimeName, Callable[[Consortium, Findings], Regime]] = {
@@ -55,11 +54,11 @@ def run_study(
 
     recipes = regime.agree_recipes()
     lineup = prepare(consortium, recipes, survey, findings)
-    runs = train(consortium, lineup, recipes, partial(watch, "training"))
+    runs = regime.train(lineup, recipes, partial(watch, "training"))
     watch("calibrating")
-    scores = regime.training_scores(lineup, runs)
-    predictors = calibrated(spec.plan, runs, scores)
+    calibrated = regime.calibrate(lineup, runs)
+    predictors = predictors_of(runs, calibrated)
     watch("evaluating")
     evaluated = regime.evaluate(lineup, predictors)
-    trained = Trained(spec.plan, lineup, recipes, runs, scores, predictors, evaluated)
+    trained = Trained(spec.plan, lineup, recipes, runs, calibrated, predictors, evaluated)
     return conclusion.of_training(trained)

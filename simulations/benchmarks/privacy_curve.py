@@ -1,41 +1,47 @@
-"""Held-out AUROC against a study's total epsilon, as the mean of five runs.
+"""Held-out accuracy against a study's total epsilon, from the sites' own predictions.
 
-python simulations/benchmarks/privacy_curve.py SITES [EPSILON ...]
+python simulations/benchmarks/privacy_curve.py SITES [EPSILON ...] [--runs N] [--plan FILE]
 """
 
-import sys
+import argparse
 import tempfile
+import tomllib
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+import pandas as pd
 
-from accuracy import held_out_predictions
+from accuracy import figures, held_out_predictions
 from oncofusion.study.plan import Plan
 from oncofusion_sim.simulate import simulate, site_folders
 
+
+def one_run(sites: Path, plan: Plan) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as out:
+        results = simulate(site_folders(sites), plan, Path(out)).results
+        exact = figures(held_out_predictions(sites, Path(out)))
+    reported = results.models[plan.models[0]].pooled["auroc"]
+    error = abs(reported.value - exact["pooled AUROC"]) if reported else np.nan
+    kept = ("pooled AUROC", "mean site AUROC", "sensitivity", "specificity")
+    return {name: exact[name] for name in kept} | {"error of the reported AUROC": error}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sites", type=Path)
+    parser.add_argument("epsilons", type=float, nargs="*", default=[1, 3, 8])
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--plan", type=Path)
+    arguments = parser.parse_args()
+    stated = tomllib.loads(arguments.plan.read_text()) if arguments.plan else {}
+    table = {}
+    for epsilon in arguments.epsilons:
+        privacy = stated.get("privacy", {}) | {"epsilon": epsilon}
+        plan = Plan.model_validate(stated | {"privacy": privacy})
+        runs = pd.DataFrame(one_run(arguments.sites, plan) for _ in range(arguments.runs))
+        table[epsilon] = {**runs.mean(), "lowest specificity": runs.specificity.min()}
+    print(pd.DataFrame(table).T.rename_axis("epsilon").to_string(float_format="{:.4f}".format))
+
+
 if __name__ == "__main__":
-    sites = Path(sys.argv[1])
-    for epsilon in map(float, sys.argv[2:] or (1, 2, 3, 5, 8)):
-        runs = []
-        for _ in range(5):
-            plan = Plan.model_validate({"models": ["oncofusion"], "privacy": {"epsilon": epsilon}})
-            with tempfile.TemporaryDirectory() as out:
-                pooled = (
-                    simulate(site_folders(sites), plan, Path(out))
-                    .results.models["oncofusion"]
-                    .pooled
-                )
-                rows = held_out_predictions(sites, Path(out))
-            exact, calls = (
-                roc_auc_score(rows.cancer, rows.probability),
-                rows.groupby("cancer").call.mean(),
-            )
-            error = abs(pooled["auroc"].value - exact) if pooled["auroc"] else np.nan
-            runs.append((exact, error, calls[1], 1 - calls[0]))
-        auroc, _, sensitivity, specificity = np.mean(runs, axis=0)
-        print(
-            f"epsilon {epsilon:g}: AUROC {auroc:.3f}, "
-            f"reported within {np.max(runs, axis=0)[1]:.3f}, "
-            f"calls' sensitivity {sensitivity:.3f} and specificity {specificity:.3f}"
-        )
+    main()

@@ -63,7 +63,7 @@ def opacus(model, weights, rows, ghost: bool):
 def main() -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
-    plan, rows = Plan.model_validate({"privacy": {"sample_rate": 1.0}}), []
+    plan, rows = Plan.model_validate({"privacy": {}, "network": {"paths": "network"}}), []
     for inputs in (360, 2240):
         problem = random_problem(
             plan, [inputs // 2, inputs // 4, inputs // 4], BATCH, np.random.default_rng(0)

@@ -18,12 +18,19 @@ from support.opacus_twin import Twin, arguments, random_problem
 
 def plan_of(model="oncofusion", bins=0, rate=1.0, clip=1.0, members=1):
     privacy = {"sample_rate": rate, "clip_norm": clip}
-    tables = {"features": {"bins": bins}, "training": {"members": members}}
+    tables = {
+        "features": {"bins": bins},
+        "training": {"members": members},
+        "network": {"paths": "network"},
+    }
     return Plan.model_validate({"models": [model], "privacy": privacy, **tables})
 
 
 def clipped_sum(model, weights, rows, seed=0):
-    return model.learner(rows).update(weights, {}, 0, np.random.default_rng(seed))[0]
+    """With the same emphasis on every feature of a linear model, as Opacus has."""
+    sent = np.ones_like(model.broadcast(model.start(np.random.default_rng(0)), 0))
+    sent[: len(weights)] = weights
+    return model.learner(rows).update(sent, {}, 0, np.random.default_rng(seed))[0]
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")
@@ -101,3 +108,11 @@ def test_terms_that_cancel_cannot_hide_a_large_gradient(offset):
     [use] = clipped([Use("score", inputs.flatten(2), slopes.flatten(2))], 50)
     each = (inputs.double() * use.outputs.view(slopes.shape)).sum(dim=2)
     assert each.norm(dim=1).max() <= 1 + 1e-4
+
+
+@pytest.mark.parametrize("emphasis", [0, 3, 1e30])
+def test_no_emphasis_lets_a_patient_pass_the_clip(emphasis):
+    rng = np.random.default_rng(0)
+    model, weights, rows = random_problem(Plan(privacy={}), [5, 5], 1, rng)
+    sent = np.append(weights, np.full(20, emphasis, np.float32))
+    assert np.linalg.norm(model.learner(rows).update(sent, {}, 0, rng).summed) <= 1 + 1e-5

@@ -8,6 +8,7 @@ import pytest
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.privacy.accounting import epsilon_of
+from oncofusion.privacy.budget import site_budget
 from oncofusion.protocol.exchanges.describe import Describe
 from oncofusion.protocol.refusal import Reason
 from oncofusion.protocol.wire import read_reply
@@ -36,7 +37,7 @@ def spent(home, study="s"):
 
 
 def recomputed(entries):
-    """By dp-accounting's privacy loss distributions, which are tighter than Rényi bounds."""
+    """By dp-accounting's privacy loss distributions."""
     accountant, releases = dp.pld.PLDAccountant(value_discretization_interval=1e-3), {}
     for entry in entries:
         releases[entry.get("release")] = entry.get("charges", [])
@@ -52,7 +53,8 @@ class Killed(BaseException):
     pass
 
 
-def test_crashes_at_every_release_never_undercharge(homes, monkeypatch):
+@pytest.mark.parametrize("validation", ["leave-one-site-out", "cross-validation"])
+def test_crashes_at_every_release_never_undercharge(validation, homes, monkeypatch):
     def die(*_, **__):
         raise Killed
 
@@ -65,12 +67,13 @@ def test_crashes_at_every_release_never_undercharge(homes, monkeypatch):
         assert read_reply(reply).kind == "consent" or answer(home, content) == reply
         return reply
 
-    spec = spec_of(homes, PLAN)
+    spec = spec_of(homes, PLAN.model_copy(update={"validation": validation, "folds": 2}))
     approve_all(homes, spec)
     results = conduct(homes, spec, crash_twice)
     for name, home in homes.items():
-        assert spent(home) == pytest.approx(results.privacy[name]["epsilon"])
-        assert 0.9 * spent(home) < recomputed(home.audit.entries()) <= spent(home) <= 10
+        assert spent(home) == pytest.approx(results.privacy[name]["epsilon"], abs=1e-3)
+        assert recomputed(home.audit.entries()) == pytest.approx(spent(home), abs=0.01)
+        assert 9.99 < spent(home) <= 10
         for entry in home.audit.entries():
             if entry.get("kind") not in (None, "consent", "ready", "refusal"):
                 assert entry["charges"]
@@ -79,19 +82,18 @@ def test_crashes_at_every_release_never_undercharge(homes, monkeypatch):
     approve_all(homes, again)
     assert conduct(homes, again).models != results.models  # with the same seed
     operations.purge(homes["a"], "s")
-    assert spent(homes["a"]) == spent(homes["a"], "again") > 9.9
+    assert min(spent(homes["a"]), spent(homes["a"], "again")) > 9.9
 
 
-def test_a_restored_journal_is_charged_again_and_a_restart_is_refused(homes, tmp_path):
+def test_a_restored_journal_buys_no_second_answer_and_a_restart_is_refused(homes, tmp_path):
     spec, home = spec_of(homes, PLAN), homes["a"]
     request = Describe(mask_keys=approve_all(homes, spec))
-    backup, costs = shutil.copytree(home.study_folder("s"), tmp_path / "backup"), []
-    while (reply := ask(home, spec, request)).kind != "refusal":
-        costs.append(spent(home))
-        shutil.copytree(backup, home.study_folder("s"), dirs_exist_ok=True)
-    assert reply.reason is Reason.BUDGET
-    assert costs == sorted(set(costs))
-    assert 8 < costs[-1] <= 10
+    backup = shutil.copytree(home.study_folder("s"), tmp_path / "backup")
+    assert ask(home, spec, request).kind == "noised description"
+    cost = spent(home)
+    shutil.copytree(backup, home.study_folder("s"), dirs_exist_ok=True)
+    assert ask(home, spec, request).reason is Reason.BUDGET
+    assert spent(home) == cost > 0
     restarted = StudySpec(id="s", attempt=1, plan=PLAN, sites=spec.sites)
     assert propose(home, restarted).reason is Reason.BUDGET
 
@@ -125,3 +127,11 @@ def test_a_missing_or_stale_ledger_stops_the_site(cause, homes):
         ask(SiteHome(home.folder), spec, request)
     rebuild_ledger(home := SiteHome(home.folder))
     assert spent(home) == before > 0
+
+
+@pytest.mark.parametrize("sample_rate", [1, 0.2])
+def test_a_budget_spends_its_epsilon_by_an_independent_accountant(sample_rate):
+    plan = Plan.model_validate({"privacy": {"epsilon": 1.0, "sample_rate": sample_rate}})
+    budget = site_budget(StudySpec(id="s", plan=plan, sites=dict.fromkeys("abc", "")), "a")
+    charges = [charge.model_dump() for charge in budget.values() if charge.count]
+    assert 0.97 < recomputed([{"charges": charges}]) < 1.001

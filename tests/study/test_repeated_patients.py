@@ -49,7 +49,7 @@ def test_a_private_study_stops_at_copies_before_it_spends(tmp_path, caplog):
     with pytest.raises(AttributeError, match="Refusal"):
         approve_all(homes, spec)
     assert "repeat another patient's" in caplog.text
-    assert not homes["a"].ledger.spent()["s"].any()
+    assert not homes["a"].ledger.spent()["s"]
 
 
 def test_sites_that_share_patients_stop_the_study(tmp_path):

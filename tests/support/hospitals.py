@@ -52,7 +52,7 @@ def approve_all(homes, spec):
     return {name: propose(home, spec).mask_key for name, home in homes.items()}
 
 
-def conduct(homes, spec, at_a=answer, restarting=True):
+def conduct(homes, spec, at_a=answer, restarting=True, given=None):
     """Run the study. `at_a` stands between the coordinator and site a."""
 
     def carrier(name):
@@ -72,4 +72,4 @@ def conduct(homes, spec, at_a=answer, restarting=True):
 
     nodes = {name: node for node, name in enumerate(homes, start=2)}
     grid = InProcessGrid({nodes[name]: carrier(name) for name in homes})
-    return run_study(Consortium(grid, spec, nodes), lambda *_: None).results
+    return run_study(Consortium(grid, spec, nodes), lambda *_: None, given=given).results

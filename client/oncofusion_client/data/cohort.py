@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Cohort:
     stage: Array
     columns: dict[str, Array]  # the batch, and any other text that describes the samples
     measurements: Measurements
+    inferred: tuple[str, ...] = ()  # what the rows decided about how all of them are read
 
     def __len__(self) -> int:
         return len(self.sample_ids)
@@ -54,8 +55,11 @@ class Cohort:
     def where(self, kept: Array) -> Cohort:
         if kept.all():
             return self
-        arrays = {name: value[kept] for name, value in vars(self).items() if name != "columns"}
-        return Cohort(**arrays, columns={name: value[kept] for name, value in self.columns.items()})
+        whole = ("columns", "inferred")
+        arrays = {name: value[kept] for name, value in vars(self).items() if name not in whole}
+        return replace(
+            self, **arrays, columns={name: value[kept] for name, value in self.columns.items()}
+        )
 
     def samples_of(self, ids: Set[str]) -> set[str]:
         """All the samples of the patients that these ids of samples or patients name."""

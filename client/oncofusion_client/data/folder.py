@@ -60,7 +60,12 @@ def read_study_cohort(
         report.notes.append(note) if report else log.warning("%s", note)
     assays = cohort.measurements.assays
     in_use = {name: assay for name, assay in assays.items() if assay.present.any()}
-    cohort = replace(cohort, measurements=replace(cohort.measurements, assays=in_use))
+    empty = [f"{name} has no values: remove its table." for name in assays if name not in in_use]
+    cohort = replace(
+        cohort,
+        measurements=replace(cohort.measurements, assays=in_use),
+        inferred=(*cohort.inferred, *empty),
+    )
     return cohort.where(measured)
 
 
@@ -105,6 +110,8 @@ def read_cohort(
                     block = with_stated_scale(block, source)
                     if labelled and kind_of(name).may_be_percent and source.format == "table":
                         block = with_evident_scale(block, samples.roster.ids, own)
+                    if block.assay.build and not source.build:
+                        own.inferred.append(f"{block.name} names its genome build: give `build`.")
                     found.append(block)
         return found
 
@@ -124,7 +131,7 @@ def read_cohort(
     own.require_none()
     if not assays:
         raise OncoFusionError(f"{folder}: no table of measurements has any rows.")
-    cohort = _cohort(samples, order, assays)
+    cohort = replace(_cohort(samples, order, assays), inferred=tuple(own.inferred))
     require_sense(folder, cohort, samples, own)
     for note in () if report else own.notes + own.doubts:
         log.warning("%s", note)

@@ -23,6 +23,7 @@ class FrameRows:
 
     delimiter = ""
     is_large = False
+    is_unicode = True
 
     def __init__(self, name: str, frame: pd.DataFrame, labels: pd.Index) -> None:
         self.name = name

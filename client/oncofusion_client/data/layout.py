@@ -37,6 +37,7 @@ class Source(Settings):
     file: str
     sheet: str | None = None
     header: list[str] | None = None  # for a file that has none
+    header_line: int | None = Field(None, ge=1)
     id: str | None = None
     id_pattern: Pattern | None = None
     samples_in: Literal["rows", "columns"] | None = None

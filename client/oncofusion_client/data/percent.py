@@ -54,6 +54,7 @@ def with_evident_scale(block: Block, ids: Sequence[str], report: ReadingLog) -> 
             'already, say scale = "percent" or scale = "as written" in site.toml.'
         )
     report.notes.append(f"{block.name}: the values reach beyond 1, and are read as percent.")
+    report.inferred.append(f'{block.name} looks like percent: give scale = "percent".')
     return _as_fractions(block, "percent")
 
 

@@ -19,6 +19,8 @@ class ReadingLog:
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.doubts: list[str] = []  # stop a hospital, but a simulation may mean them
+        # What the rows decided about how all of them are read, and how to state it instead.
+        self.inferred: list[str] = []
         self._counts = Counter[str]()
 
     def problem(self, file: str, text: str) -> None:

@@ -46,6 +46,7 @@ class Rows:
         self.name = f"{path}, sheet {sheet!r}" if sheet else str(path)
         self.delimiter = ""
         self.is_large = False
+        self.is_unicode = True
         self._text = ""
         if path.suffix.lower() in WORKBOOKS:
             return
@@ -53,9 +54,9 @@ class Rows:
             content = file.read(LARGE_BYTES + 1)
         self.is_large = len(content) > LARGE_BYTES
         if not self.is_large:
-            self._text = (
-                UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-            )
+            decoded = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
+            self._text = decoded.unicode_markup or ""
+            self.is_unicode = (decoded.original_encoding or "utf").startswith("utf")
         if "\0" in self._text:
             raise OncoFusionError(f"{path}: not text. Save it as CSV UTF-8.")
         head = list(islice(self._lines(), 3 if self.is_large else HEAD_ROWS))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.preprocessing.names import is_unit
@@ -68,6 +68,8 @@ class Table:
         self._remaining = iter(rows)
         self._first_cells_are_ids = True
         self.is_only_a_header = False
+        if not rows.is_unicode:
+            report.inferred.append(f"{self.name} is in a Windows encoding: save it as UTF-8.")
         self.columns = source.header or self._find_header()
         self.header_line = self.line
         if len(self.columns) > MAX_COLUMNS:
@@ -166,6 +168,8 @@ class Table:
         return self._is_sample(self.source.sample_id(tidy(cell)) or "")
 
     def _find_header(self) -> list[str]:
+        if stated := self.source.header_line:
+            self._remaining = dropwhile(lambda row: row[0] < stated, self._remaining)
         head = list(islice(self._remaining, 4 if self.rows.is_large else HEAD_ROWS))
         filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
         if not any(filled):
@@ -179,20 +183,28 @@ class Table:
             for at, count in enumerate(filled)
             if count >= min(max(filled), max(2, max(filled) / 2))
         )
-        at = next(chain(named, wide))
+        at = 0 if stated else next(chain(named, wide))
         if at and head[at - 1][1][:1] == [""] and 0 < filled[at - 1] == filled[at] - 1:
             at -= 1  # a header that lacks only the name of its first column
         (self.line, header) = head[at]
+        if any(filled[:at]):
+            self.report.inferred.append(f"{self.name} has a title: give header_line = {self.line}.")
         below = [row for row in head[at + 1 :] if any(row[1])]
         columns = [tidy(name) for name in header]
-        while not columns[-1]:
+        while columns and not columns[-1]:
             columns.pop()
+        if not columns:
+            raise self.fault("the header is empty.")
         if len(below) > 1 and all(
             len(cells) == len(header) + 1 and cells[-1] for _, cells in below[:2]
         ):
             columns.insert(0, "")  # R leaves out the name of its column of row names
         rest: list[Row] = head[at + 1 :]
-        if below and _is_row_of_units(below[0][1]):
+        if (
+            below
+            and _is_row_of_units(below[0][1])
+            and not any(map(self._names_a_sample, below[0][1][:200]))
+        ):
             rest.remove(below[0])
             units = [cell.strip("()[] ") for cell in below[0][1]] + [""] * len(columns)
             columns = [

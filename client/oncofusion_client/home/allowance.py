@@ -1,6 +1,6 @@
 """Whether a site's lifetime privacy budget has room for a study."""
 
-from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
+from oncofusion.privacy.accounting import Charge, epsilon_of
 from oncofusion.privacy.budget import site_budget
 from oncofusion.storage.files import sync
 from oncofusion.storage.scratch import partial_folder
@@ -15,15 +15,13 @@ def overdraft(home: SiteHome, spec: StudySpec) -> str | None:
     privacy = spec.plan.privacy
     if privacy is None:
         return None
-    if home.ledger.spent()[spec.id].any():
+    if home.ledger.spent()[spec.id]:
         return f"{spec.id} has spent budget already. To start again, propose a new study."
     if (cap := settings.privacy) is None or cap.lifetime_epsilon is None:
         return None
-    others = sum(
-        (part for study, part in home.ledger.committed().items() if study != spec.id),
-        divergence([]),
-    )
-    asked = divergence(site_budget(spec, settings.name).values())
+    committed = home.ledger.committed(cap.delta)
+    others = [charge for study, own in committed.items() if study != spec.id for charge in own]
+    asked = whole_budget(home, spec)
     used, after = (epsilon_of(total, cap.delta) for total in (others, others + asked))
     if after <= cap.lifetime_epsilon:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from oncofusion.disclosure.groups import DEFAULT_MINIMUM
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.privacy.tables import MAX_PRIVATE_MARKERS
+from oncofusion.privacy.waves import MAX_PRIVATE_MARKERS
 from oncofusion.study.plan import Plan
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.attributes import included
@@ -51,6 +51,11 @@ def admit_privately(cohort: Cohort, plan: Plan, site: str) -> Cohort:
         raise OncoFusionError(
             f"Site {site!r} has {markers:,} markers, and a private study takes at most "
             f"{MAX_PRIVATE_MARKERS:,}. Choose a panel without looking at these patients."
+        )
+    if cohort.inferred:
+        raise OncoFusionError(
+            f"At {site}, a private study cannot let the patients' rows decide how the files are "
+            "read. Mend these, in the files or in site.toml.\n" + "\n".join(cohort.inferred)
         )
     everyone = np.ones(len(cohort), bool)
     for name, assay in cohort.measurements.assays.items():

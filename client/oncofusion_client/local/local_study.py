@@ -16,7 +16,6 @@ from oncofusion.models.protocol import (
     TrainingRows,
     Update,
 )
-from oncofusion.preprocessing.origins import origin_key
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.preprocessing.strata import offsets
 from oncofusion.protocol.exchange import SoleHolders
@@ -217,14 +216,9 @@ class LocalStudy:
         )
 
     def _origins(self, fold: Fold) -> Array:
-        """For each sample, the index of its type among the fold's origins, or -1."""
-        known = {origin_key(kind): at for at, kind in enumerate(self.recipes[fold.name].origins)}
-        kinds, index = np.unique(self._patients.cancer_type, return_inverse=True)
-        origin = np.array([known.get(origin_key(kind), -1) for kind in kinds], int)[index]
-        # An origin that the recorded sex rules out would have an infinite loss.
-        typed = np.flatnonzero(origin >= 0)
-        origin[typed[self._inputs[fold.name].possible[typed, origin[typed]] == 0]] = -1
-        return origin
+        return self._patients.origins(
+            self.recipes[fold.name].origins, self._inputs[fold.name].possible
+        )
 
     def _require_weights(self, weights: dict[str, Nested], folds: set[str]) -> None:
         require_in_plan(folds and set(weights) == self._trainings(folds), "Not this site's folds.")
@@ -257,6 +251,16 @@ class LocalStudy:
             share,
             self._offsets(fold)[rows],
             self.device,
+        )
+
+    def rows_under(self, recipe: Recipe) -> TrainingRows:
+        """All of them, each read on its own, for a model that is this site's alone."""
+        patients = self._patients
+        inputs = recipe.apply(self.measurements)
+        origin = patients.origins(recipe.origins, inputs.possible)
+        no_offset = np.zeros(len(inputs), np.float32)
+        return TrainingRows(
+            inputs, patients.cancer, origin, patients.index, patients.inner_fold, 1.0, no_offset
         )
 
     def _offsets(self, fold: Fold) -> Array:

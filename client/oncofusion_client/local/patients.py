@@ -65,6 +65,16 @@ class PatientSplit:
             np.ones(len(self.cv_fold), bool) if fold.held_cv_fold is None else ~self.training(fold)
         )
 
+    def origins(self, names: Sequence[str], possible: Array) -> Array:
+        """For each sample, the index of its type among these origins, or -1."""
+        known = {origin_key(kind): at for at, kind in enumerate(names)}
+        kinds, index = np.unique(self.cancer_type, return_inverse=True)
+        origin = np.array([known.get(origin_key(kind), -1) for kind in kinds], int)[index]
+        # An origin that the recorded sex rules out would have an infinite loss.
+        typed = np.flatnonzero(origin >= 0)
+        origin[typed[possible[typed, origin[typed]] == 0]] = -1
+        return origin
+
     def inner_folds_for(
         self, way: LeftOut, fold: Fold, vital: Sequence[bool], origin: Array
     ) -> Array:

@@ -8,11 +8,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from pydantic import TypeAdapter
 
-from oncofusion.privacy.accounting import Charge, divergence
-from oncofusion.record import Array
+from oncofusion.privacy.accounting import Charge, epsilon_of
 from oncofusion.storage.files import WriteError
 from oncofusion.storage.records import UnreadableError
 
@@ -74,22 +72,25 @@ class Ledger:
             for release, study, charges in rows
         }
 
-    def spent(self) -> dict[str, Array]:
-        """The divergence of each study."""
-        return self._sum("SELECT study, charges, COUNT(*) FROM releases GROUP BY study, charges")
+    def spent(self) -> dict[str, list[Charge]]:
+        """By study. One that has spent nothing has an empty list."""
+        return self._charges("SELECT study, charges FROM releases")
 
-    def committed(self) -> dict[str, Array]:
+    def committed(self, delta: float) -> dict[str, list[Charge]]:
         """What each study has spent, or may yet."""
-        reserved = self._sum("SELECT study, charges, 1 FROM reservations")
+        reserved = self._charges("SELECT study, charges FROM reservations")
         spent = self.spent()
-        return {study: np.maximum(reserved[study], spent[study]) for study in {*reserved, *spent}}
+        return {
+            study: max(reserved[study], spent[study], key=lambda own: epsilon_of(own, delta))
+            for study in {*reserved, *spent}
+        }
 
-    def _sum(self, query: str) -> dict[str, Array]:
-        totals: dict[str, Array] = defaultdict(lambda: divergence([]))
+    def _charges(self, query: str) -> dict[str, list[Charge]]:
+        by_study = defaultdict[str, list[Charge]](list)
         with self._transaction() as database:
-            for study, charges, times in database.execute(query).fetchall():
-                totals[study] += times * divergence(_CHARGES.validate_json(charges))
-        return totals
+            for study, charges in database.execute(query).fetchall():
+                by_study[study] += _CHARGES.validate_json(charges)
+        return by_study
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -73,17 +73,28 @@ class Regime(ABC):
         updates = self._updates(request)
         self.memories = {name: update.memory for name, update in updates.items()}
         addends = {
-            name: self._addend(name, request.round, update.summed, request.broadcasts[name])
+            name: self._addend(
+                name,
+                request.round,
+                update.summed,
+                request.broadcasts[name],
+                self._sites_in_round(request, name),
+            )
             for name, update in updates.items()
         }
         trees = {name: update.trees for name, update in updates.items() if len(update.trees)}
         smallest_leaves = {name: updates[name].smallest_leaf for name in trees}
         return Answer(Sums(trees=trees), addends, smallest_leaves)
 
-    def _addend(self, training: str, step: str | int, values: Array, weights: Nested) -> Addend:
+    def _sites_in_round(self, request: Train, training: str) -> tuple[str, ...]:
+        return self.study.lineup.trainings[training].fold.training_sites
+
+    def _addend(
+        self, training: str, step: str | int, values: Array, weights: Nested, sites: tuple[str, ...]
+    ) -> Addend:
         fold = self.study.lineup.trainings[training].fold
         label = (training, step, self._recipe_digests[fold.name])
-        return Addend(values, fold.training_sites, label, digest_of(weights))
+        return Addend(values, sites, label, digest_of(weights))
 
     def _keep_predictions(self) -> None:
         self._site.keep_predictions(self._spec.id, self.study.prediction_rows())

@@ -4,6 +4,7 @@ import secrets
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Self
 
 from oncofusion.models import declaration_of
@@ -126,13 +127,15 @@ class Session:
             is_in_turn = request.round_index == self._journal.round + 1
             expected = done[-1:] if is_in_turn else []
         else:
-            expected = self._steps[len(done) :][:1]
-        if not (expected and expected[0].kind == request.kind):
-            raise RefusedError(
-                Reason.OUTSIDE_PLAN,
-                f"A {request.kind} request repeats a step, skips one, or exceeds the plan.",
-            )
-        return expected[0]
+            ahead = self._steps[len(done) :]
+            expected = ahead[: 1 + len([*takewhile(lambda step: step.is_optional, ahead)])]
+        for step in expected:
+            if step.kind == request.kind:
+                return step
+        raise RefusedError(
+            Reason.OUTSIDE_PLAN,
+            f"A {request.kind} request repeats a step, skips one, or exceeds the plan.",
+        )
 
     def _require_as_declared(self, exchange: AnyExchange, answer: Answer) -> None:
         """The operator approved what the exchange and each model declare, and nothing else."""

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.modalities import COVARIATES, MUTATION, Transform, kind_of
+from oncofusion.modalities import COVARIATES, MUTATION, Kind, Transform, kind_of
 from oncofusion.preprocessing.measurements import MEASURED, Assay, Measurements
 from oncofusion.preprocessing.recipe import Inputs, Recipe
 from oncofusion.preprocessing.scaling import Scaling
@@ -24,6 +24,7 @@ _MIN_FAR_MARKERS = 3  # one or two far out is what a cancer looks like
 # A value that is far out is rare but real. An absurd one is a slip or another unit.
 _FAR_DEVIATIONS = 6
 _ABSURD_DEVIATIONS = 100
+_SKEWED = 2  # deviations from zero to the mean, under which a positive marker has a long tail
 _FAR_FACTOR = 30  # beyond the training quartiles of a concentration
 _ABSURD_FACTOR = 1e6
 _FRACTION_SLACK = 0.1  # normalisation pushes fractions a little past 0 and 1
@@ -87,7 +88,9 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
         observed = np.count_nonzero(~np.isnan(scores), axis=1)
         enough |= observed >= MIN_OBSERVED * scores.shape[1]
         values, censoring = assay.columns(scaling.markers, scaling.ppm)
-        far, absurd = _outliers(np.where(censoring == MEASURED, values, np.nan), scaling)
+        far, absurd = _outliers(
+            np.where(censoring == MEASURED, values, np.nan), scaling, kind_of(name)
+        )
         if kind_of(name) is MUTATION:
             absurd |= (values > 1) & _were_fractions(scaling)
         uncensored = observed - np.count_nonzero(censoring, axis=1)
@@ -111,10 +114,10 @@ def no_call_reasons(recipe: Recipe, measurements: Measurements, inputs: Inputs) 
 def _were_fractions(scaling: Scaling) -> Array:
     """[markers]: allele fractions in training, so that a value past 1 is in percent."""
     named_as_one = [not _NOT_A_FRACTION.search(name) for name in scaling.markers]
-    return (scaling.step(Limiting).above < _MAX_ALLELE_FRACTION) & named_as_one
+    return (scaling.step(Limiting).above < _MAX_ALLELE_FRACTION) & named_as_one & scaling.is_known
 
 
-def _outliers(values: Array, scaling: Scaling) -> tuple[Array, Array]:
+def _outliers(values: Array, scaling: Scaling, kind: Kind) -> tuple[Array, Array]:
     """Each [samples, markers]: the values that are far out, and those that are absurd."""
     low, high = scaling.quartiles.T
     transform = scaling.step(Transforming).transform
@@ -127,6 +130,15 @@ def _outliers(values: Array, scaling: Scaling) -> tuple[Array, Array]:
     far = deviations > _FAR_DEVIATIONS
     far |= logs & (low > 0) & ((values > _FAR_FACTOR * high) | (values < low / _FAR_FACTOR))
     absurd = deviations > _ABSURD_DEVIATIONS
-    absurd |= logs & (high > 0) & ((values > _ABSURD_FACTOR * high) | (values < -high))
+    if kind.has_laboratory_scale:
+        # An abundance that is near zero in most samples can be as high as any other in a few.
+        is_skewed = (low >= 0) & (standard.centre < _SKEWED * standard.scale)
+        reach = (standard.centre + _ABSURD_DEVIATIONS * standard.scale).max()
+        absurd &= ~(is_skewed & (values > 0) & (values < reach))
+    absurd |= (
+        logs
+        & (high > 0)
+        & ((values > _ABSURD_FACTOR * high) | (values < np.minimum(-high, _FAR_FACTOR * low)))
+    )
     absurd |= (transform == Transform.LOGIT) & (np.abs(values - 0.5) > 0.5 + _FRACTION_SLACK)
-    return far, absurd
+    return far & scaling.is_known, absurd & scaling.is_known

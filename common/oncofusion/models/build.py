@@ -10,7 +10,9 @@ from oncofusion.models.network import LinearNetwork, Network
 from oncofusion.models.neural.averaging import Averaged
 from oncofusion.models.neural.convex import Convex
 from oncofusion.models.neural.kernel import KernelPath
+from oncofusion.models.neural.markerwise import Additive, Markerwise
 from oncofusion.models.neural.private import Private
+from oncofusion.models.neural.private_linear import PrivateLinear
 from oncofusion.models.protocol import Model
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.record import Nested
@@ -27,6 +29,8 @@ def build_model(name: str, plan: Plan, recipe: Recipe) -> Model:
     paths = plan.network.paths if declaration.has_kernel_path else "network"
     if paths == "kernel":
         return KernelPath(plan, recipe)
+    if paths == "additive":
+        return _with_trainer(Additive(plan, recipe))
     grid = [
         _plain(name.base, plan.with_settings(changes | ablated), recipe)
         for changes in tuning_grid(name, plan)
@@ -49,10 +53,14 @@ def tuning_grid(name: str, plan: Plan) -> list[dict[str, Any]]:
 
 def _plain(name: str, plan: Plan, recipe: Recipe) -> Model:
     model = installed_models()[name].load()(plan, recipe)
-    if not isinstance(model, Network):
-        return model
-    if plan.privacy:
-        return Private(model)
+    return _with_trainer(model) if isinstance(model, Network) else model
+
+
+def _with_trainer(network: Network) -> Model:
+    if network.plan.privacy:
+        return PrivateLinear(network) if isinstance(network, Markerwise) else Private(network)
     # A plan that names another rule of aggregation means it for every network.
-    by_default = plan.training.aggregation == "scaffold"
-    return Convex(model) if isinstance(model, LinearNetwork) and by_default else Averaged(model)
+    by_default = network.plan.training.aggregation == "scaffold"
+    return (
+        Convex(network) if isinstance(network, LinearNetwork) and by_default else Averaged(network)
+    )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ import safetensors.numpy
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import ValidationError, model_validator
 
-from oncofusion.errors import OncoFusionError
+from oncofusion.errors import OncoFusionError, some
 from oncofusion.models.build import build_model
 from oncofusion.models.migrations import FORMAT_VERSION, migrate
 from oncofusion.models.predictor import Predictor
@@ -20,7 +21,7 @@ from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.privacy.words import guarantee
 from oncofusion.record import Array, Record
 from oncofusion.stats.estimates import Estimate
-from oncofusion.study.plan import Plan
+from oncofusion.study.plan import MOST_PRIVATE_TYPES, Plan, Privacy
 from oncofusion.study.provenance import TrainedOn
 
 
@@ -53,6 +54,22 @@ class ReleasedModel(Record):
     def own_recipe(self) -> Recipe:
         """For reading samples. The models themselves are built from `recipe`."""
         return self.recipe.with_scalings(self.reference.scalings if self.reference else {})
+
+    def validation_plan(
+        self, sites: Iterable[str], with_training_sites: bool, epsilon: float | None
+    ) -> Plan:
+        """With an epsilon, all that the sites release is differentially private."""
+        if epsilon is None:
+            return self.plan.for_validating(sites, with_training_sites)
+        parts = self.recipe.modalities.items()
+        if referenced := [name for name, part in parts if part.scaling.needs_reference]:
+            raise OncoFusionError(
+                f"This model reads {some(referenced)} against each site's own controls, so one "
+                "patient would change how the others are scored. It cannot be tested privately."
+            )
+        names = self.recipe.origins[:MOST_PRIVATE_TYPES]
+        privacy = Privacy(epsilon=epsilon, cancer_types=names)
+        return self.plan.for_validating(sites, with_training_sites, privacy)
 
     @model_validator(mode="after")
     def _weights_fit(self) -> Self:

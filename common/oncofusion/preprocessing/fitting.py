@@ -1,5 +1,7 @@
 """Fit the steps to weighted points: a fold's pooled sketches, or one site's own controls."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -23,7 +25,7 @@ _QUANTILES = 9
 _BENDS = np.array([-6, -3, -1.5, -0.5, 0.5, 1.5, 3, 6])  # in deviations of a site's controls
 
 
-def through(steps: list[Step], points: Array) -> Array:
+def through(steps: Iterable[Step], points: Array) -> Array:
     """[markers, points], as if each point were a sample that was measured in no batch."""
     values = points.T
     context = Context(np.full(values.shape, MEASURED), np.full(len(values), "", object), "")

@@ -124,6 +124,11 @@ class Recipe(Record):
             self.intercepts or any(own.levels or own.scaling.needs_reference for own in parts)
         )
 
+    def without_adapting(self) -> Self:
+        """With no offsets, and no reference for a site that has drifted."""
+        parts = {name: part.changed(levels=None) for name, part in self.modalities.items()}
+        return self.changed(modalities=parts, intercepts=None)
+
     def with_scalings(self, scalings: Mapping[str, Scaling]) -> Self:
         """As a site with references of its own reads its samples."""
         changed = {

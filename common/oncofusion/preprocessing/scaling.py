@@ -33,6 +33,9 @@ class Scaling(Record):
     # The sites' scales differ, so the steps take values that are relative to a site's own controls.
     needs_reference: bool = False
     is_reference: bool = False  # its centre and scale are those of one site's controls
+    vague: list[
+        str
+    ] = []  # markers whose scale is a guess, as noise hid it. No value is odd for them
     quartiles: Floats  # [markers, 2], in the markers' units
     knots: Floats  # [markers, bins + 1]: quantiles, as standard scores
     bin_means: Floats  # [markers, bins]: the mean of each piecewise-linear code in training
@@ -57,6 +60,12 @@ class Scaling(Record):
             if isinstance(step, kind):
                 return step
         raise ValueError(f"the preprocessing lacks the step {kind.__name__}")
+
+    @property
+    def is_known(self) -> Array:
+        """[markers]"""
+        vague = set(self.vague)
+        return np.array([name not in vague for name in self.markers])
 
     def subset(self, markers: Array) -> Self:
         return self.changed(
@@ -96,7 +105,7 @@ class Scaling(Record):
         return scores
 
     def require_same_scale(self, quartiles: Array, place: str) -> None:
-        apart = np.flatnonzero(orders_apart(quartiles, self.quartiles))
+        apart = np.flatnonzero(orders_apart(quartiles, self.quartiles) & self.is_known)
         if len(apart):
             names = some((self.markers[index] for index in apart), 10)
             on_percent = ' For percent, give scale = "percent" in site.toml.'

@@ -1,16 +1,18 @@
-"""Rényi accounting, by Opacus. Neighbouring data sets differ by one patient, added or removed."""
+"""Tight accounting, by Opacus. Neighbouring data sets differ by one patient, added or removed."""
 
+import math
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-import numpy as np
 from pydantic import Field
-lazy from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
+lazy from opacus.accountants import PRVAccountant
+lazy from opacus.accountants.analysis.gdp import delta_eps_mu, eps_from_mu
 
-from oncofusion.record import Array, Record
+from oncofusion.record import Record
 
-_ORDERS = [*np.arange(1.25, 6, 0.25), *range(6, 33), 40, 48, 64, 96, 128, 192, 256, 384, 512]
+_MOST_EPSILON = 500  # up to which Opacus searches
 
 
 class Charge(Record):
@@ -22,21 +24,27 @@ class Charge(Record):
     count: int = Field(ge=0)
 
 
-def divergence(charges: Iterable[Charge]) -> Array:
-    """At each order. Divergences of any two releases add."""
-    parts = (part.count * _one(part.noise_multiplier, part.sample_rate) for part in charges)
-    return sum(parts, np.zeros(len(_ORDERS)))
-
-
-def epsilon_of(total: Array, delta: float) -> float:
-
-    if not total.any():
+def epsilon_of(charges: Iterable[Charge], delta: float) -> float:
+    """Without sampling it is exact, since Gaussian mechanisms then compose into one."""
+    counts = Counter[tuple[float, float]]()
+    for charge in charges:
+        counts[charge.noise_multiplier, charge.sample_rate] += charge.count
+    history = sorted((noise, rate, count) for (noise, rate), count in counts.items() if count)
+    precision = sum(count / noise**2 for noise, rate, count in history if rate == 1)
+    if sampled := [entry for entry in history if entry[1] < 1]:
+        whole = [(precision**-0.5, 1.0, 1)] if precision else []
+        return _by_privacy_loss((*sampled, *whole), delta)
+    if not precision or delta_eps_mu(eps=0, mu=precision**0.5) <= delta:
         return 0.0
-    with warnings.catch_warnings(action="ignore"):  # that the best order is the first or last
-        return max(0.0, float(get_privacy_spent(orders=_ORDERS, rdp=total, delta=delta)[0]))
+    if delta_eps_mu(eps=_MOST_EPSILON, mu=precision**0.5) > delta:
+        return math.inf
+    return float(eps_from_mu(mu=precision**0.5, delta=delta))
 
 
-@lru_cache(maxsize=1024)
-def _one(noise_multiplier: float, sample_rate: float) -> Array:
-
-    return compute_rdp(q=sample_rate, noise_multiplier=noise_multiplier, steps=1, orders=_ORDERS)
+@lru_cache(maxsize=256)
+def _by_privacy_loss(history: tuple[tuple[float, float, int], ...], delta: float) -> float:
+    """An upper bound, within about 0.02 (Gopi et al., 2021)."""
+    accountant = PRVAccountant()
+    accountant.history = list(history)
+    with warnings.catch_warnings(action="ignore"):  # of log(0), where nothing is sampled
+        return max(0.0, float(accountant.get_epsilon(delta)))

@@ -82,6 +82,7 @@ class Exchange[RequestT: Request, ReplyT: Reply]:
     risks: Sentences = _nothing  # likewise
     regime: RegimeName | None = None  # None for both
     is_asked: Condition = _always
+    is_optional: bool = False  # the coordinator may skip it
     in_rounds: bool = False  # it is asked again and again, with the next round's index
     sets_state: bool = False  # a site keeps the request, and adopts it again after a restart
 

@@ -22,6 +22,8 @@ from oncofusion.models.names import ModelName
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.settings import Settings, read_settings
 
+MOST_PRIVATE_TYPES = 50
+
 
 class Limits(Settings):
     lower: float | None = None
@@ -32,6 +34,13 @@ class Limits(Settings):
         if self.lower is not None and self.upper is not None and self.lower >= self.upper:
             raise ValueError(f"lower ({self.lower}) must be below upper ({self.upper}).")
         return self
+
+
+class Range(Limits):
+    """Where about 95% of a marker's values lie."""
+
+    lower: float = Field(gt=-1e30)
+    upper: float = Field(lt=1e30)
 
 
 class Features(Settings):
@@ -76,7 +85,7 @@ class NetworkSettings(Settings):
     uncertainty_strength: float = Field(1.0, ge=0, le=10)
     use_reliability: bool = True
     fusion: Literal["attention", "weights", "concatenation"] = "attention"
-    paths: Literal["both", "network", "kernel"] = "both"
+    paths: Literal["both", "network", "kernel", "additive"] = "both"
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -142,10 +151,11 @@ class Methods(Settings):
 class Privacy(Settings):
     epsilon: float = Field(8.0, ge=0.05, le=100)
     delta: float = Field(1e-5, ge=1e-12, le=1e-3)
-    sample_rate: float = Field(0.5, ge=0.001, le=1)
+    sample_rate: float = Field(1.0, ge=0.001, le=1)
     clip_norm: float = Field(1.0, ge=1e-3, le=1e3)
-    cancer_types: list[str] = Field([], max_length=50)
+    cancer_types: list[str] = Field([], max_length=MOST_PRIVATE_TYPES)
     stages: list[str] = Field([], max_length=10)
+    ranges: dict[str, dict[str, Range]] = {}  # by modality, then by marker
 
     @field_validator("cancer_types", "stages")
     @classmethod
@@ -155,16 +165,17 @@ class Privacy(Settings):
         return names
 
 
-# Every weight and every ensemble member costs noise, so private models are small.
-_PRIVATE_DEFAULTS: dict[str, dict[str, object]] = {
-    "features": {"bins": 0, "normal_scores": False, "local_reference": False},
+# Every model, weight and ensemble member costs noise, so a private study has few of each.
+_PRIVATE_DEFAULTS: dict[str, Any] = {
+    "models": ["oncofusion"],
+    "features": {"bins": 0, "local_reference": False, "max_selected": 5000},
     "training": {"members": 1, "local_steps": 1, "learning_rate": 0.5, "balance": []},
     "network": {
         "width": 8,
         "heads": 2,
         "input_dropout": 0.0,
         "modality_dropout": 0.0,
-        "paths": "network",
+        "paths": "additive",
     },
 }
 PRESETS: dict[str, dict[str, Any]] = {
@@ -264,7 +275,7 @@ class Plan(Settings):
             return given
         preset = PRESETS.get(str(given.get("preset")), {})
         for key, default in (
-            preset | (_PRIVATE_DEFAULTS if given.get("privacy") is not None else {})
+            (_PRIVATE_DEFAULTS if given.get("privacy") is not None else {}) | preset
         ).items():
             stated = given.get(key, default)
             given = given | {
@@ -287,15 +298,21 @@ class Plan(Settings):
             }
         )
 
-    def for_validating(self, sites: Iterable[str], with_training_sites: bool = False) -> Plan:
+    def for_validating(
+        self,
+        sites: Iterable[str],
+        with_training_sites: bool = False,
+        privacy: Privacy | None = None,
+    ) -> Plan:
         """To test the finished model of this plan at other sites, with no training."""
         acknowledged = [name for name in self.acknowledge if name != "training_sites"]
+        left_out = _ANALYSES if privacy else ("ablations", "twins")
         changes = {
             "validation": "external",
             "external_sites": sorted(sites),
-            "privacy": None,
+            "privacy": privacy,
             "preset": "quick",
-            "evaluation": self.evaluation.model_copy(update={"ablations": False, "twins": False}),
+            "evaluation": EvaluationSettings(**self.evaluation.model_dump(exclude=set(left_out))),
             "acknowledge": acknowledged + ["training_sites"] * with_training_sites,
         }
         return self.model_copy(update=changes)
@@ -318,27 +335,29 @@ class Plan(Settings):
 
     @model_validator(mode="after")
     def _coverable(self) -> Self:
+        trains = self.validation != "external"
         if self.privacy is None:
-            if self.training.members < 2 and self.validation != "external":
+            if trains and self.training.members < 2:
                 raise ValueError("training.members must be 2 or more, for out-of-fold scores.")
-        elif uncovered := [name for name in self.models if not _is_covered(name)]:
+            return self
+        if trains and (uncovered := [name for name in self.models if not _is_covered(name)]):
             covered = filter(_is_covered, map(ModelName, model_names()))
             raise ValueError(f"[privacy] covers only {some(covered)}, not {some(uncovered)}.")
-        elif unsupported := [
-            name
-            for name, asked in {
-                "describe_only": self.describe_only,
-                "tuning": self.tuning != Tuning(),
-                "features.local_reference": self.features.local_reference,
-                "network.paths": self.network.paths != "network",
-                "training.balance": self.training.balance,
-                "training.dilution": self.training.dilution,
-                **{f"evaluation.{key}": getattr(self.evaluation, key) for key in _ANALYSES},
-            }.items()
-            if asked
-        ]:
+        in_training = {
+            "tuning": self.tuning != Tuning(),
+            "features.local_reference": self.features.local_reference,
+            "network.paths": self.network.paths in ("both", "kernel"),
+            "training.balance": self.training.balance,
+            "training.dilution": self.training.dilution,
+        }
+        asked = {
+            "describe_only": self.describe_only,
+            **(in_training if trains else {}),
+            **{f"evaluation.{key}": getattr(self.evaluation, key) for key in _ANALYSES},
+        }
+        if unsupported := [name for name, value in asked.items() if value]:
             raise ValueError(f"[privacy] cannot cover {some(unsupported)}.")
-        elif self.training.local_steps != 1:
+        if trains and self.training.local_steps != 1:
             raise ValueError(
                 "under [privacy], each round is one step: remove training.local_steps."
             )

@@ -1,5 +1,6 @@
 """`oncofusion study`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.terminal import (
+    Epsilon,
     Manifest,
     Overwrite,
     Preset,
@@ -16,6 +18,7 @@ from oncofusion.terminal import (
     confirm,
     print_table,
 )
+from oncofusion_server.cli.budget import print_preview
 from oncofusion_server.cli.options import HOME, START_THE_SERVICE, Home, Site, open_home
 lazy from oncofusion.study.plan import read_plan
 lazy from oncofusion_server import operations
@@ -38,6 +41,7 @@ def start(
         Path | None, typer.Option(help="A finished model to validate, with no training.")
     ] = None,
     with_training_sites: WithTrainingSites = False,
+    epsilon: Epsilon = None,
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
@@ -45,8 +49,14 @@ def start(
     opened = open_home(home)
     if model and (plan or preset):
         raise OncoFusionError("--model brings its own plan. Leave out --plan and --preset.")
+    if epsilon and not model:
+        raise OncoFusionError(
+            "--epsilon goes with --model. For training, put [privacy] in the plan."
+        )
     if model:
-        proposed = operations.start_validation(opened, name, model, site or [], with_training_sites)
+        proposed = operations.start_validation(
+            opened, name, model, site or [], with_training_sites, epsilon
+        )
     else:
         proposed = operations.start(opened, name, read_plan(plan, preset=preset), site or [])
     if proposed.left_out:
@@ -62,30 +72,33 @@ def budget(
     sites: Annotated[
         int | None, typer.Option(min=1, max=200, help="Training sites. Default: all enrolled.")
     ] = None,
+    size: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CANCERS:CONTROLS", help="Repeat for each training site."),
+    ] = None,
+    auroc: Annotated[
+        float, typer.Option(min=0.5, max=0.999, help="With --size: the AUROC that you expect.")
+    ] = 0.9,
     home: Home = HOME,
 ) -> None:
-    """Show how a private plan would split each site's budget, and the noise that results."""
-
+    """Show how a private plan would split each site's budget, and the precision that results."""
     settings = read_plan(plan)
     if settings.privacy is None:
         raise OncoFusionError(f"{plan}: no [privacy] table, so there is no budget to split.")
-    if sites is None:
-        sites = operations.training_site_count(open_home(home), settings)
-    preview = operations.preview_budget(settings, sites)
-    rows = [
-        (
-            item.name,
-            item.releases,
-            f"{item.epsilon_alone:.2f}",
-            f"{item.noise:.1f} {item.noise_unit}",
+    sizes = [_controls_and_cancers(text) for text in size or []]
+    if sites and sizes and len(sizes) not in (1, sites):
+        raise OncoFusionError(f"Give --size once for all {sites} sites, or once for each.")
+    sizes *= sites if sites and len(sizes) == 1 else 1
+    stated = sizes or sites or operations.training_site_count(open_home(home), settings)
+    print_preview(operations.preview_budget(settings, stated, auroc))
+
+
+def _controls_and_cancers(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d{1,7}):(\d{1,7})", text)):
+        raise OncoFusionError(
+            f"--size takes a site's cancers and controls, as in 120:300, not {text!r}."
         )
-        for item in preview.purposes
-    ]
-    print_table(("Purpose", "Releases", "Epsilon alone", "Standard deviation of the noise"), rows)
-    typer.echo(
-        f"\nTogether, at each of {preview.sites} training sites: epsilon {preview.epsilon:.3f}."
-    )
-    typer.echo(preview.guarantee)
+    return int(found[2]), int(found[1])
 
 
 @study.command()

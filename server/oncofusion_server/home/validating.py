@@ -11,7 +11,7 @@ from oncofusion_server.home.studies import Order, Study
 
 
 def start_validation(
-    study: Study, folder: Path, named: list[str], with_training_sites: bool
+    study: Study, folder: Path, named: list[str], with_training_sites: bool, epsilon: float | None
 ) -> list[str]:
     """At the `named` sites, or else at all that are enrolled. Returns those that it leaves out."""
     model = read_model(folder)
@@ -29,7 +29,7 @@ def start_validation(
     given = GivenModel(
         trained_on=model.trained_on, training_sites=trained if with_training_sites else []
     )
-    study.start(model.plan.for_validating(sites, with_training_sites), sites, folder, given)
+    study.start(model.validation_plan(sites, with_training_sites, epsilon), sites, folder, given)
     return left_out
 
 

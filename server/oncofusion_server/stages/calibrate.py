@@ -8,10 +8,9 @@ from oncofusion.protocol.exchanges.calibrate import CALIBRATE, Calibrate
 from oncofusion.record import Array
 from oncofusion.security.secure_sum import ONE_COUNT
 from oncofusion.stats import score_grid
-from oncofusion.stats.calibration import calibrate_on_grid
+from oncofusion.stats.calibration import Calibration, calibrate_on_grid
 from oncofusion.stats.distribution import Distribution
 from oncofusion.study.lineup import Lineup
-from oncofusion.study.plan import Plan
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.findings import FindingKind, Findings
 from oncofusion_server.stages.train import Run, training_sums
@@ -30,31 +29,32 @@ def class_distributions(total: Array) -> ClassScores | None:
     return ClassScores(cancers, controls) if cancers and controls else None
 
 
-def calibration_requests(lineup: Lineup, runs: dict[str, Run]) -> dict[str, Calibrate]:
-    weights = lineup.by_training_site({name: run.weights for name, run in runs.items()})
-    return {site: Calibrate(weights=own) for site, own in weights.items()}
+class Calibrated(NamedTuple):
+    scores: ClassScores  # of the training patients
+    calibration: Calibration
 
 
-def calibrated(
-    plan: Plan, runs: dict[str, Run], scores: dict[str, ClassScores]
-) -> dict[str, Predictor]:
+def predictors_of(runs: dict[str, Run], calibrated: dict[str, Calibrated]) -> dict[str, Predictor]:
     return {
         name: Predictor(
             weights=run.weights if run.merged is None else run.merged,
-            calibration=calibrate_on_grid(*scores[name], plan.evaluation.specificity),
+            calibration=calibrated[name].calibration,
             members_are_merged=run.merged is not None,
         )
         for name, run in runs.items()
     }
 
 
-def out_of_fold_scores(
+def calibrate_out_of_fold(
     consortium: Consortium, lineup: Lineup, runs: dict[str, Run], findings: Findings
-) -> dict[str, ClassScores]:
+) -> dict[str, Calibrated]:
     """By training."""
+    weights = lineup.by_training_site({name: run.weights for name, run in runs.items()})
+    requests = {site: Calibrate(weights=own) for site, own in weights.items()}
     sums = training_sums(lineup, dict.fromkeys(runs, 2 * score_grid.BINS))
-    totals = consortium.add(CALIBRATE, calibration_requests(lineup, runs), sums).sums
-    scores = {}
+    totals = consortium.add(CALIBRATE, requests, sums).sums
+    target = consortium.spec.plan.evaluation.specificity
+    found = {}
     for name, total in totals.items():
         if not (pooled := class_distributions(total)):
             raise OncoFusionError(
@@ -63,5 +63,5 @@ def out_of_fold_scores(
             )
         if pooled.controls.total < _CONTROLS_FOR_99:
             findings.add(FindingKind.FEW_CONTROLS)
-        scores[name] = pooled
-    return scores
+        found[name] = Calibrated(pooled, calibrate_on_grid(*pooled, target))
+    return found

@@ -166,12 +166,14 @@ def check_builds(sites: Described) -> None:
 
 def check_plan_names(plan: Plan, sites: Described) -> None:
     assays = [item for site in sites.values() for item in site.assays.items()]
-    for modality, limits in plan.features.limits.items():
-        known = Panel.union(assay.markers for name, assay in assays if name == modality)
-        if unknown := [name for name in limits if known.locate([name])[0] < 0]:
-            raise OncoFusionError(
-                f"The plan's features.limits.{modality} names {some(unknown)}, which no site has."
-            )
+    ranges = plan.privacy.ranges if plan.privacy else {}
+    for key, table in (("features.limits", plan.features.limits), ("privacy.ranges", ranges)):
+        for modality, stated in table.items():
+            known = Panel.union(assay.markers for name, assay in assays if name == modality)
+            if unknown := [name for name in stated if known.locate([name])[0] < 0]:
+                raise OncoFusionError(
+                    f"The plan's {key}.{modality} names {some(unknown)}, which no site has."
+                )
     measures = {
         f"{name}.{measure}"
         for name, assay in assays

@@ -14,7 +14,7 @@ from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Plan
 from oncofusion_server.results import ModelResults, TrainingRecord
-from oncofusion_server.stages.calibrate import ClassScores
+from oncofusion_server.stages.calibrate import Calibrated
 from oncofusion_server.stages.evaluated import Evaluated
 from oncofusion_server.stages.train import Run
 
@@ -30,7 +30,7 @@ class Trained:
     lineup: Lineup
     recipes: dict[str, Recipe]
     runs: dict[str, Run]
-    scores: dict[str, ClassScores]
+    calibrated: dict[str, Calibrated]
     predictors: dict[str, Predictor]
     evaluated: Evaluated
 
@@ -80,7 +80,7 @@ class Trained:
             held_out_sites=list(fold.test_sites) if holds_out_sites else [],
             held_out_part=None if fold.held_cv_fold is None else fold.held_cv_fold + 1,
             losses=self.runs[name].losses,
-            out_of_fold_auroc=area_under_roc(*self.scores[name]),
+            out_of_fold_auroc=area_under_roc(*self.calibrated[name].scores),
             calibration=predictor.calibration,
             weights_sha256=digest_of(predictor.weights).hex(),
             tuned=tuned_settings(training.model, self.plan, predictor.weights),

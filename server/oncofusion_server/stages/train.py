@@ -7,7 +7,7 @@ import numpy as np
 
 from oncofusion.models.build import build_model
 from oncofusion.models.protocol import Model, State, merged_members
-from oncofusion.models.rounds import Totals, most_rounds, train_in_rounds
+from oncofusion.models.rounds import AskSites, Totals, most_rounds, train_in_rounds
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.train import TRAIN, Train
 from oncofusion.record import Nested, NestedField, Record, in_single_precision
@@ -33,7 +33,7 @@ def train(
     recipes: dict[str, Recipe],
     on_round: Callable[[int, int], None],
 ) -> dict[str, Run]:
-    """By training. It goes on from the last checkpoint, if there is one."""
+    """By training, each over all the sites of its fold."""
     spec = consortium.spec
     models = {
         name: build_model(training.model, spec.plan, recipes[training.fold.name])
@@ -41,19 +41,34 @@ def train(
     }
 
     def ask_sites(index: int, broadcasts: dict[str, Nested], sizes: dict[str, int]) -> Totals:
-        on_round(index, most_rounds(models))
         requests = {
             site: Train(round=index, broadcasts=own)
             for site, own in lineup.by_training_site(broadcasts).items()
         }
         return consortium.add(TRAIN, requests, training_sums(lineup, sizes))
 
+    return train_together(consortium, models, ask_sites, on_round)
+
+
+def train_together(
+    consortium: Consortium,
+    models: Mapping[str, Model],
+    ask_sites: AskSites,
+    on_round: Callable[[int, int], None],
+) -> dict[str, Run]:
+    """It goes on from the last checkpoint, if there is one."""
+    spec = consortium.spec
+
+    def one_round(index: int, broadcasts: dict[str, Nested], sizes: dict[str, int]) -> Totals:
+        on_round(index, most_rounds(models))
+        return ask_sites(index, broadcasts, sizes)
+
     checkpoint = consortium.checkpoints.get("checkpoint", Checkpoint) or Checkpoint(
         rounds_done=0,
         states={name: model.start(spec.random(name, "start")) for name, model in models.items()},
     )
     rounds = train_in_rounds(
-        models, checkpoint.states, checkpoint.rounds_done, ask_sites, in_single_precision
+        models, checkpoint.states, checkpoint.rounds_done, one_round, in_single_precision
     )
     for states in rounds:
         checkpoint = Checkpoint(rounds_done=checkpoint.rounds_done + 1, states=states)

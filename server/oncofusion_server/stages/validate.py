@@ -36,7 +36,8 @@ def sites_that_trained(spec: StudySpec, survey: Survey, findings: Findings) -> l
 def validate(
     consortium: Consortium, regime: Regime, model: ReleasedModel, survey: Survey, findings: Findings
 ) -> dict[str, ModelResults]:
-    lineup = prepare(consortium, {FINAL: model.recipe}, survey, findings)
+    recipe = model.recipe.without_adapting() if consortium.spec.plan.privacy else model.recipe
+    lineup = prepare(consortium, {FINAL: recipe}, survey, findings)
     for site, description in _descriptions(survey).items():
         require_same_scales(site, description, model.recipe)
     predictors = {

@@ -24,10 +24,12 @@ Parsed = tuple[list[int], list[str], Array, Array]  # roster rows, markers, valu
 
 def read_tables(reading: Reading) -> Iterator[Block]:
     source = reading.source
+    first_markers = None
     for open_rows in table_openers(reading.data, source):
         table = Table(open_rows(), source, reading.report, reading.roster.__contains__)
         if table.is_only_a_header:
             reading.report.notes.append(f"{table.name}: no rows, so no sample has these markers.")
+            reading.report.inferred.append(f"{table.name} has no rows: remove it.")
             continue
         matcher = reading.matcher(table.name)
         numbers = NumberReader(table, source.below, source.above)
@@ -46,6 +48,11 @@ def read_tables(reading: Reading) -> Iterator[Block]:
             raise table.fault("no measurements here.")
         if ids := [name for name in assay.markers[:1000] if name in reading.roster]:
             raise table.fault("a marker is named like a sample.", ids[0])
+        first_markers = first_markers or set(assay.markers)
+        if set(assay.markers) != first_markers:
+            reading.report.inferred.append(
+                f"{table.name} has other markers than the files before it: list each in site.toml."
+            )
         listed = source.keep is not None and not any("*" in name for name in source.keep)
         shape = (
             "a row per value" if long else f"samples in {'columns' if table.transposed else 'rows'}"

@@ -120,7 +120,9 @@ class ExactRegime(Regime):
             holders = self.study.holders_of(fold)
             counted = self._counts(scores, rows, fold.training_sites, holders).ravel() * ONE_COUNT
             step = f"{request.kind} {holders}"
-            addends[name] = self._addend(name, step, counted, request.weights[name])
+            addends[name] = self._addend(
+                name, step, counted, request.weights[name], fold.training_sites
+            )
         return Answer(Sums(), addends)
 
     def _evaluate(self, request: Evaluate) -> Answer:

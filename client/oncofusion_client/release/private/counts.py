@@ -1,13 +1,12 @@
 """Replies under differential privacy: counts in public tables, with noise."""
 
-import math
-
 import numpy as np
 
 from oncofusion.models.predictor import Predictions
-from oncofusion.preprocessing.measurements import Assay, Measurements
+from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.preprocessing.origins import origin_key
-from oncofusion.privacy import tables
+from oncofusion.privacy import tables, waves
+from oncofusion.privacy.budget import Purpose
 from oncofusion.protocol.exchanges.describe import NoisedAssay, NoisedDescription
 from oncofusion.record import Array
 from oncofusion.study.plan import Privacy
@@ -16,43 +15,47 @@ from oncofusion_client.release.private.noise import Curator
 
 
 def describe(
-    measurements: Measurements, patients: PatientSplit, trains: bool, curator: Curator
+    measurements: Measurements,
+    patients: PatientSplit,
+    privacy: Privacy,
+    trains: bool,
+    curator: Curator,
 ) -> NoisedDescription:
     first = patients.first_sample
+    cancer = patients.cancer[first]
     assays = measurements.assays
-    groups = [first, *(first & ~assay.present for assay in assays.values())]
-    by_class = np.array([np.bincount(patients.cancer[rows], minlength=2) for rows in groups])
-    counts = curator.noised("counts", by_class, math.sqrt(len(groups)))
-    rows = [len(assay.markers) for assay in assays.values()]
-    parts = [np.zeros((0, tables.MARKER_CELLS))] * len(assays)
+    rows = dict.fromkeys(assays, np.zeros((0, waves.ROW_LENGTH)))
     if trains:
-        exact = np.concatenate([_marker_counts(assay, patients) for assay in assays.values()])
-        noised = curator.noised("distributions", exact, math.sqrt(len(exact)))
-        parts = np.split(noised, np.cumsum(rows[:-1], dtype=int))
+        gains = waves.gains({name: own.markers for name, own in assays.items()}, privacy.ranges)
+        gain = np.concatenate([*gains.values()])[:, None]
+        exact = [
+            waves.marker_rows(own.values[first], own.censoring[first], cancer, own.present[first])
+            for own in assays.values()
+        ]
+        noised = curator.noised(Purpose.DISTRIBUTIONS, np.concatenate(exact) * gain) / gain
+        ends = np.cumsum([len(own) for own in exact])
+        rows = dict(zip(assays, np.split(noised, ends[:-1]), strict=True))
     return NoisedDescription(
-        patients=counts[0],
-        absent=counts[1:],
+        patients=curator.noised(Purpose.COUNTS, np.bincount(cancer, minlength=2)),
         assays={
-            name: NoisedAssay(markers=assay.markers, build=assay.build, counts=part)
-            for (name, assay), part in zip(assays.items(), parts, strict=True)
+            name: NoisedAssay(markers=assay.markers, build=assay.build, rows=rows[name])
+            for name, assay in assays.items()
         },
     )
 
 
-def _marker_counts(assay: Assay, patients: PatientSplit) -> Array:
-    own = patients.first_sample & assay.present
-    cells = tables.marker_cells(assay.values[own], assay.censoring[own], patients.cancer[own])
-    return np.array([np.bincount(column, minlength=tables.MARKER_CELLS) for column in cells.T])
-
-
 def raw_scores(
-    scores: Array, patients: PatientSplit, rows: Array, curator: Curator
+    scores: Array, grid: Array, patients: PatientSplit, rows: Array, curator: Curator
 ) -> dict[str, Array]:
     """`scores` has an entry for each true entry of `rows`."""
-    exact = np.zeros((2, len(tables.RAW_SCORE_EDGES) + 1))
-    cells = patients.cancer[rows], np.searchsorted(tables.RAW_SCORE_EDGES, scores)
-    np.add.at(exact, cells, patients.weight[rows])
-    return {"calibration": curator.noised("calibration", exact)}
+    exact = np.zeros((2, len(grid) + 1))
+    np.add.at(exact, (patients.cancer[rows], _cells(scores, grid)), patients.weight[rows])
+    return {Purpose.CALIBRATION: curator.noised(Purpose.CALIBRATION, exact)}
+
+
+def _cells(scores: Array, grid: Array) -> Array:
+    """On edges out of order, a search for one patient's cell would start from another's."""
+    return np.searchsorted(np.sort(grid), scores)
 
 
 def evaluation(
@@ -72,16 +75,16 @@ def evaluation(
         index_in(guess, privacy.cancer_types) == kind for guess in predictions.origins.T
     )
     cells = {
-        "scores": (patients.cancer, np.searchsorted(grid, predictions.logit)),
+        "scores": (patients.cancer, _cells(predictions.logit, grid)),
         "calls": (patients.cancer, predictions.call_95 + call),
         "stages": (index_in(patients.stage, privacy.stages), call),
         "types": (kind, call),
         "origins": (np.minimum(kind, 0), np.where(first, 2, second)),
     }
     noised = {}
-    for purpose, shape in tables.evaluation_shapes(privacy).items():
+    for purpose, shape in tables.evaluation_shapes(privacy, len(grid)).items():
         exact = np.zeros(shape)
         (row, column) = cells[purpose]
         np.add.at(exact, (row[row >= 0], column[row >= 0]), patients.weight[row >= 0])
-        noised[purpose] = curator.noised(purpose, exact)
+        noised[purpose] = curator.noised(Purpose(purpose), exact)
     return noised

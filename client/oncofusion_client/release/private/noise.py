@@ -7,7 +7,7 @@ import numpy as np
 from randomgen import ChaCha
 
 from oncofusion.privacy.accounting import Charge
-from oncofusion.privacy.budget import Budget
+from oncofusion.privacy.budget import Budget, Purpose
 from oncofusion.record import Array
 
 _RESOLUTION = 2.0**-10  # rounding hides the gaps between floating-point noise values
@@ -24,12 +24,12 @@ class Curator:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._rng = secret_generator()
-        self._used = Counter[str]()
+        self._used = Counter[Purpose]()
 
-    def noised(self, purpose: str, exact: Array, sensitivity: float = 1, count: int = 1) -> Array:
-        """`sensitivity` bounds one patient's effect on each of the `count` parts of `exact`."""
+    def noised(self, purpose: Purpose, exact: Array, count: int = 1) -> Array:
+        """One patient must move each of the `count` parts of `exact` by a length of at most 1."""
         self._used[purpose] += count
-        deviation = self._budget[purpose].noise_multiplier * sensitivity
+        deviation = self._budget[purpose].noise_multiplier
         noised = exact + deviation * self._rng.standard_normal(exact.shape)
         return np.rint(noised / _RESOLUTION) * _RESOLUTION
 

@@ -1,25 +1,32 @@
 """A site's answers under differential privacy: whatever holds data has noise, and a price."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 
+from oncofusion.errors import OncoFusionError
 from oncofusion.models.protocol import Update
-from oncofusion.privacy.accounting import Charge, divergence, epsilon_of
-from oncofusion.privacy.budget import site_budget
-from oncofusion.privacy.tables import SCORE_STEPS
+from oncofusion.privacy.accounting import Charge
+from oncofusion.privacy.budget import Purpose, is_within, site_budget
+from oncofusion.privacy.tables import MOST_EDGES
+from oncofusion.privacy.training import own_model
+from oncofusion.privacy.waves import has_every_range
 from oncofusion.protocol.exchange import Ready, Reply, Request
 from oncofusion.protocol.exchanges.calibrate import Calibrate, NoisedCounts
 from oncofusion.protocol.exchanges.describe import Describe
 from oncofusion.protocol.exchanges.evaluate import Evaluate
 from oncofusion.protocol.exchanges.prepare import Prepare
 from oncofusion.protocol.exchanges.train import Train
+from oncofusion.protocol.exchanges.train_alone import NoisedModels, TrainAlone
 from oncofusion.protocol.menu import MENU
 from oncofusion.protocol.refusal import Reason
+from oncofusion.record import Array
 from oncofusion.study.plan import RegimeName
 from oncofusion.study.spec import StudySpec
+from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.inclusion import admit_privately
 from oncofusion_client.local.local_study import LocalStudy
 from oncofusion_client.local.patients import PatientSplit
+from oncofusion_client.release.exact.fingerprints import has_trained
 from oncofusion_client.release.keyring import Keyring
 from oncofusion_client.release.private import counts
 from oncofusion_client.release.private.noise import Curator, secret_generator
@@ -29,15 +36,16 @@ from oncofusion_client.release.site import Site
 
 _MAX_MEAN_GRADIENT = 2  # twice what clipping allows, so that it always fits the secure sum
 _NOISED_REPLIES = {exchange.reply for exchange in MENU if exchange.regime is RegimeName.PRIVATE}
-_ROUNDING = 1e-9  # of an epsilon
 
 
 class PrivateRegime(Regime):
     def __init__(self, spec: StudySpec, site: Site, keyring: Keyring, cores: Executor) -> None:
         cohort = site.cover(spec, admit_privately(site.cohort(), spec.plan, site.name))
+        _require_new_patients(spec, cohort)
         self._patients = PatientSplit(cohort, spec, site.name)
         self._privacy = spec.plan.required_privacy
-        self._budget = site_budget(spec, site.name)
+        markers = {name: own.markers for name, own in cohort.measurements.assays.items()}
+        self._budget = site_budget(spec, site.name, has_every_range(markers, self._privacy.ranges))
         self._curator = Curator(self._budget)
         super().__init__(LocalStudy(spec, site.name, cohort, self._patients, cores), site, keyring)
 
@@ -45,6 +53,7 @@ class PrivateRegime(Regime):
         return {
             Describe: self._describe,
             Prepare: self._ready,
+            TrainAlone: self._train_alone,
             Train: self._train,
             Calibrate: self._count_training_scores,
             Evaluate: self._evaluate,
@@ -58,17 +67,46 @@ class PrivateRegime(Regime):
             return charges
         if not (charges and type(reply) in _NOISED_REPLIES):
             raise RefusedError(Reason.INTERNAL, f"An uncharged {reply.kind} was held back.")
-        # The order of steps ensures this, unless the journal was restored from a backup.
+        # It stops a journal from a backup, and rounds at a site that has trained alone.
         study = self._spec.id
-        total = self._site.ledger.spent()[study] + divergence(charges)
-        if epsilon_of(total, self._privacy.delta) > self._privacy.epsilon + _ROUNDING:
-            raise RefusedError(Reason.BUDGET, f"{study} would spend more than its epsilon.")
+        if not is_within(self._budget, self._site.ledger.spent()[study] + charges):
+            raise RefusedError(Reason.BUDGET, f"{study} would spend more than its plan allows.")
         return charges
 
     def _describe(self, request: Describe) -> Answer:
         measurements = self.study.cohort.measurements
         trains = bool(self.study.trained)
-        return Answer(counts.describe(measurements, self._patients, trains, self._curator))
+        reply = counts.describe(measurements, self._patients, self._privacy, trains, self._curator)
+        return Answer(reply)
+
+    def _train_alone(self, request: TrainAlone) -> Answer:
+        plan = self._spec.plan
+        recipe = request.recipe
+        require_in_plan(set(request.models) <= set(plan.models), "Not the plan's models.")
+        require_in_plan(len(recipe.chosen()) == 1, "A recipe is for several ensemble members.")
+        rows = self.study.rows_under(recipe)
+        weights = {}
+        for name in dict.fromkeys(request.models):
+            model = own_model(name, plan, recipe, self._budget)
+            learner = model.learner(rows)
+            state = model.start(self._spec.random(name, "start"))
+            for step in range(model.rounds):
+                exact = learner.update(
+                    model.broadcast(state, step), {}, step, secret_generator()
+                ).summed
+                noised = self._curator.noised(Purpose.OWN_MODEL, exact)
+                state = model.combine(state, (noised / recipe.patients).astype("f4"), step, [])
+            weights[name] = model.weights(state)
+        return Answer(NoisedModels(weights=weights))
+
+    def _sites_in_round(self, request: Train, training: str) -> tuple[str, ...]:
+        """The coordinator may name any of the fold's, as the noise needs no help from masks."""
+        sites = tuple(request.sites.get(training, ()))
+        allowed = super()._sites_in_round(request, training)
+        require_in_plan(
+            self._site.name in sites and {*sites} <= {*allowed}, "Not the fold's sites."
+        )
+        return sites
 
     def _updates(self, request: Train) -> dict[str, Update]:
         study = self.study
@@ -77,7 +115,7 @@ class PrivateRegime(Regime):
         updates = {}
         for name, update in exact.items():
             fold = study.lineup.trainings[name].fold
-            noised = self._curator.noised("training", update.summed, count=members)
+            noised = self._curator.noised(Purpose.TRAINING, update.summed, members)
             mean = noised / (self._privacy.sample_rate * study.recipes[fold.name].patients)
             updates[name] = Update(
                 mean.clip(-_MAX_MEAN_GRADIENT, _MAX_MEAN_GRADIENT), update.memory
@@ -85,17 +123,18 @@ class PrivateRegime(Regime):
         return updates
 
     def _count_training_scores(self, request: Calibrate) -> Answer:
+        _require_grids(request.grids, request.weights)
         tables = {
-            name: counts.raw_scores(scores, self._patients, rows, self._curator)
+            name: counts.raw_scores(
+                scores, request.grids[name], self._patients, rows, self._curator
+            )
             for name, (scores, rows) in self.study.out_of_fold(request).items()
         }
         return Answer(NoisedCounts(tables=tables))
 
     def _evaluate(self, request: Evaluate) -> Answer:
         predictions = self.study.predictions
-        shapes = {model: grid.shape for model, grid in request.grids.items()}
-        expected = dict.fromkeys(predictions, SCORE_STEPS.shape)
-        require_in_plan(shapes == expected, "Not a grid per model.")
+        _require_grids(request.grids, predictions)
         self._keep_predictions()
         tables = {
             model: counts.evaluation(
@@ -104,3 +143,20 @@ class PrivateRegime(Regime):
             for model, own in predictions.items()
         }
         return Answer(NoisedCounts(tables=tables))
+
+
+def _require_grids(grids: dict[str, Array], names: Iterable[str]) -> None:
+    fit = all(grid.ndim == 1 and len(grid) <= MOST_EDGES for grid in grids.values())
+    require_in_plan(fit and set(grids) == set(names), "Not a grid for each model.")
+
+
+def _require_new_patients(spec: StudySpec, cohort: Cohort) -> None:
+    """No noised reply could say that the model to be tested knows them."""
+    model = spec.given and spec.given.trained_on
+    if model and "training_sites" not in spec.plan.acknowledge:
+        measurements = cohort.measurements.with_covariates(spec.plan.features.covariates)
+        if has_trained(measurements, cohort.patient_ids, model):
+            raise OncoFusionError(
+                "This model was fitted on this site's patients, so a test here would be too good. "
+                "To test it all the same, start again with --with-training-sites."
+            )

@@ -1,5 +1,6 @@
-"""DP-SGD. Each round is one step: sites send noised sums of clipped gradients, and the coordinator
-moves the weights. No site drifts, so nothing else has to be released.
+"""DP-SGD. In each step, sites add noise to sums of clipped gradients, and the weights move.
+
+The steps run across sites, one in each round, or all at a site that trains a model of its own.
 """
 
 from collections.abc import Sequence
@@ -8,16 +9,22 @@ import numpy as np
 import torch
 
 from oncofusion.models.layers import Use, initial_weights
-from oncofusion.models.network import NetworkModel
+from oncofusion.models.network import Network, NetworkModel
 from oncofusion.models.protocol import Memory, State, TrainingRows, Update
 from oncofusion.record import Array, require_shapes
 
-_MOMENTUM = 0.5  # low, since there are only a few dozen steps
+MOMENTUM = 0.5  # low, since there are only a few dozen steps
 _ROWS_AT_ONCE = 2048
 _MIN_SHARE_OF_TERMS = 0.05
 
 
 class Private(NetworkModel):
+    def __init__(self, network: Network, noise: float = 0) -> None:
+        """`noise` is that of a weight's mean gradient, once it is averaged over all the steps."""
+        super().__init__(network)
+        self.noise = noise
+        self._step_sizes: Array | np.float32 = np.float32(network.plan.training.learning_rate)
+
     def start(self, rng: np.random.Generator) -> State:
         weights = initial_weights(self.network.shapes, self.network.members, rng)
         return {"weights": weights, "velocity": 0 * weights, "average": weights}
@@ -35,8 +42,8 @@ class Private(NetworkModel):
         self, state: State, total: Array, round_index: int, trees: Sequence[Array]
     ) -> State:
         """`total` is the noised mean gradient. Averaging the later weights averages out noise."""
-        velocity = _MOMENTUM * state["velocity"] + total
-        weights = state["weights"] - self.network.plan.training.learning_rate * velocity
+        velocity = MOMENTUM * state["velocity"] + total
+        weights = state["weights"] - self._step_sizes * velocity
         averaged = max(1, round_index + 1 - self.rounds // 2)
         average = state["average"] + (weights - state["average"]) / averaged
         return {"weights": weights, "velocity": velocity, "average": average}
@@ -57,10 +64,16 @@ class ClippedGradients:
     def update(
         self, broadcast: Array, memory: Memory, round_index: int, rng: np.random.Generator
     ) -> Update:
+        return Update(self._sum(broadcast, None, rng), {})
+
+    def _sum(
+        self, weights: Array, emphasis: torch.Tensor | None, rng: np.random.Generator
+    ) -> Array:
+        """`emphasis` is [inputs, 1], and scales each input's gradient before it is clipped."""
         network = self._network
-        require_shapes((network.size,), broadcast=broadcast)
+        require_shapes((network.size,), weights=weights)
         privacy = network.plan.required_privacy
-        layers = network.layers(torch.tensor(broadcast))
+        layers = network.layers(torch.tensor(weights))
         gradient = network.layers(torch.empty(network.size))
         patients, drawn = self._draw_patients(privacy.sample_rate, rng)
         total = np.zeros(network.size, np.float32)
@@ -69,9 +82,11 @@ class ClippedGradients:
             rows = self._sampler.rows_of(patients[:, span], rng)
             weight = torch.from_numpy(drawn[:, span] / np.float32(privacy.clip_norm))
             uses = network.backward(layers, self._table, self._rows, rows, rng, weight)
+            if emphasis is not None:
+                uses = [Use(use.name, use.inputs * emphasis, use.outputs) for use in uses]
             gradient.store_gradient(clipped(uses, rows.shape[1]))
             total += gradient.flat.numpy()
-        return Update(total, {})
+        return total
 
     def _draw_patients(self, rate: float, rng: np.random.Generator) -> tuple[Array, Array]:
         """Poisson sampling. Both are [members, most drawn]; the second is False on padding."""

@@ -1,6 +1,6 @@
 """The training patients' scores, from which calibration and thresholds come."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from oncofusion.protocol.exchange import (
@@ -20,18 +20,18 @@ class Calibrate(Request):
 
     kind: Literal["calibrate"] = "calibrate"
     weights: dict[str, NestedField]  # by training
+    grids: dict[str, Floats] = {}  # under privacy, each training's edges on the raw score
 
 
 class NoisedCounts(Reply):
     kind: Literal["noised counts"] = "noised counts"
     tables: dict[str, dict[str, Floats]]  # by training or model, then by purpose
 
-    def fits(self, names: Iterable[str], shapes: Mapping[str, tuple[int, ...]]) -> bool:
-        found = {
+    def fits(self, shapes: Mapping[str, Mapping[str, tuple[int, ...]]]) -> bool:
+        return shapes == {
             name: {key: part.shape for key, part in own.items()}
             for name, own in self.tables.items()
         }
-        return found == dict.fromkeys(names, shapes)
 
 
 def _leaves(spec: StudySpec, site: str) -> Iterator[str]:

@@ -104,14 +104,17 @@ class NoisedAssay(Record):
     markers: list[str]
     build: str
     unlisted_are_zero: bool = False
-    counts: Floats  # a row for each marker; none at an external site
+    rows: Floats  # of privacy/waves.py, one for each marker; none at an external site
 
 
 class NoisedDescription(Reply):
     kind: Literal["noised description"] = "noised description"
     patients: Floats  # controls, cancers
-    absent: Floats  # [modalities, 2]: the patients who lack each
     assays: dict[str, NoisedAssay]
+
+    @property
+    def markers(self) -> dict[str, list[str]]:
+        return {name: assay.markers for name, assay in self.assays.items()}
 
 
 def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
@@ -129,8 +132,8 @@ def _risks_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
 
 
 def _leaves_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
-    counted = "patients and of each marker's values" if spec.trains(site) else "patients"
-    yield f"Counts of {counted}, with noise added here."
+    sums = ", and sums that give each marker's level and spread" * spec.trains(site)
+    yield f"Counts of patients{sums}, with noise added here."
     yield "The names of your columns, without noise. By approving, you declare them public."
 
 

@@ -25,6 +25,8 @@ class Train(Request):
     kind: Literal["train"] = "train"
     round: int = Field(ge=0)
     broadcasts: dict[str, NestedField]  # by training
+    # Under privacy, by training: the sites that add to its sum. The others trained alone.
+    sites: dict[str, list[str]] = {}
 
     @property
     def round_index(self) -> int:
@@ -40,7 +42,7 @@ def _leaves(spec: StudySpec, site: str) -> Iterator[str]:
 
 
 def _leaves_with_noise(spec: StudySpec, site: str) -> Iterator[str]:
-    yield "In each round, clipped gradients with noise added here."
+    yield "Clipped gradients with noise added here, in each round that you train with other sites."
 
 
 def _risks(spec: StudySpec, site: str) -> Iterator[str]:
@@ -77,5 +79,9 @@ TRAIN = Exchange(
     in_rounds=True,
 )
 TRAIN_WITH_NOISE = replace(
-    TRAIN, leaves=_leaves_with_noise, risks=lambda spec, site: (), regime=RegimeName.PRIVATE
+    TRAIN,
+    leaves=_leaves_with_noise,
+    risks=lambda spec, site: (),
+    regime=RegimeName.PRIVATE,
+    is_optional=True,
 )

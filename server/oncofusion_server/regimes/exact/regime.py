@@ -1,5 +1,7 @@
 """A study without differential privacy: summaries of groups, and secure sums."""
 
+from collections.abc import Callable
+
 from oncofusion.models.predictor import Predictor
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.protocol.exchanges.consent import Consent
@@ -11,11 +13,11 @@ from oncofusion_server.findings import Findings
 from oncofusion_server.regimes.exact.evaluate import evaluate
 from oncofusion_server.regimes.exact.overlap import check_overlap
 from oncofusion_server.stages.agree import agree_recipes
-from oncofusion_server.stages.calibrate import ClassScores, out_of_fold_scores
+from oncofusion_server.stages.calibrate import Calibrated, calibrate_out_of_fold
 from oncofusion_server.stages.confounding import measure_confounding
 from oncofusion_server.stages.describe import Survey, coverage, describe_sites, sole_holders
 from oncofusion_server.stages.evaluated import Evaluated
-from oncofusion_server.stages.train import Run
+from oncofusion_server.stages.train import Run, train
 
 
 class ExactRegime:
@@ -39,8 +41,13 @@ class ExactRegime:
     def agree_recipes(self) -> dict[str, Recipe]:
         return agree_recipes(self._consortium, self._sites, self._findings)
 
-    def training_scores(self, lineup: Lineup, runs: dict[str, Run]) -> dict[str, ClassScores]:
-        return out_of_fold_scores(self._consortium, lineup, runs, self._findings)
+    def train(
+        self, lineup: Lineup, recipes: dict[str, Recipe], on_round: Callable[[int, int], None]
+    ) -> dict[str, Run]:
+        return train(self._consortium, lineup, recipes, on_round)
+
+    def calibrate(self, lineup: Lineup, runs: dict[str, Run]) -> dict[str, Calibrated]:
+        return calibrate_out_of_fold(self._consortium, lineup, runs, self._findings)
 
     def evaluate(self, lineup: Lineup, predictors: dict[str, Predictor]) -> Evaluated:
         return evaluate(self._consortium, lineup, predictors, self._counts, self._findings)

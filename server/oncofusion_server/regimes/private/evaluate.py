@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import logit
 
 from oncofusion.models.predictor import Predictor
-from oncofusion.privacy.budget import site_budget
-from oncofusion.privacy.tables import SCORE_STEPS, evaluation_shapes
+from oncofusion.privacy.budget import Purpose
+from oncofusion.privacy.tables import evaluation_shapes
 from oncofusion.protocol.exchanges.evaluate import EVALUATE_WITH_NOISE, Evaluate
 from oncofusion.record import Array
 from oncofusion.stats.distribution import Distribution
@@ -20,10 +21,14 @@ from oncofusion.study.folds import FINAL
 from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Privacy
 from oncofusion_server.consortium import Consortium
+from oncofusion_server.regimes.private.describe import Sites
 from oncofusion_server.results import RocCurve, Validation
 from oncofusion_server.stages.calibrate import ClassScores
 from oncofusion_server.stages.evaluated import Evaluated, Validations
 
+# Likelihood ratios, on the log scale, for a finished model. A new site's scores may lie anywhere.
+WIDE_GRID = 1.5 * np.sinh(np.linspace(-2.1, 2.1, 15))
+_SCORE_STEPS = np.linspace(-1.65, 1.65, 7)  # in deviations from where the classes meet
 _REPLICATES = 2000
 _ONE_DEVIATION_UP = 0.841  # as a quantile of the normal
 _CLEAR_OF_NOISE = 4  # deviations. A ratio with a noisier denominator is far from normal
@@ -42,35 +47,37 @@ def evaluate_privately(
     lineup: Lineup,
     predictors: dict[str, Predictor],
     scores: dict[str, ClassScores],
+    described: Sites,
 ) -> Evaluated:
+    """`scores` is empty if the model is a finished one."""
     spec = consortium.spec
-    privacy = consortium.spec.plan.required_privacy
-    shapes = evaluation_shapes(privacy)
+    privacy = spec.plan.required_privacy
+
+    def grid(name: str) -> Array:
+        line = predictors[name].calibration
+        if name in scores:
+            return line.apply(score_grid(*scores[name]))
+        return logit(line.prevalence) + WIDE_GRID
+
     grids: dict[str, Array] = {
         model: np.mean(
-            [
-                predictors[name].calibration.apply(score_grid(*scores[name]))
-                for name, training in lineup.trainings.items()
-                if training.model == model
-            ],
-            axis=0,
+            [grid(name) for name, own in lineup.trainings.items() if own.model == model], axis=0
         )
         for model in spec.plan.models
     }
+    shapes = {model: evaluation_shapes(privacy, len(own)) for model, own in grids.items()}
     replies = consortium.ask(
         EVALUATE_WITH_NOISE,
         {
             site: Evaluate(predictors=lineup.tested_at(site, predictors), grids=grids)
             for site in spec.sites
         },
-        lambda _, reply: reply.fits(spec.plan.models, shapes),
+        lambda _, reply: reply.fits(shapes),
     )
 
     def noised(site: str, model: str) -> Noised:
-        budget = site_budget(spec, site)
-        return Noised(
-            replies[site].tables[model], {key: budget[key].noise_multiplier ** 2 for key in shapes}
-        )
+        tables = replies[site].tables[model]
+        return Noised(tables, {key: described[site].noise(Purpose(key)) ** 2 for key in tables})
 
     def validations(sites: tuple[str, ...]) -> Validations:
         return {
@@ -91,15 +98,19 @@ def score_grid(cancers: Distribution, controls: Distribution) -> Array:
         [part.quantile(np.array([0.5, _ONE_DEVIATION_UP])) for part in (cancers, controls)]
     ).T
     spreads = upper - centres
-    return np.average(centres, weights=1 / spreads) + SCORE_STEPS * 2 / (1 / spreads).sum()
+    return np.average(centres, weights=1 / spreads) + _SCORE_STEPS * 2 / (1 / spreads).sum()
+
+
+def total_of(sites: list[Noised]) -> Noised:
+    keys = sites[0].tables
+    return Noised(
+        {key: np.sum([site.tables[key] for site in sites], axis=0) for key in keys},
+        {key: sum(site.variances[key] for site in sites) for key in keys},
+    )
 
 
 def summarise(sites: dict[str, Noised], privacy: Privacy, rng: np.random.Generator) -> Validation:
-    keys = evaluation_shapes(privacy)
-    total = Noised(
-        {key: np.sum([site.tables[key] for site in sites.values()], axis=0) for key in keys},
-        {key: sum(site.variances[key] for site in sites.values()) for key in keys},
-    )
+    total = total_of(list(sites.values()))
     pooled = figures(total, privacy, rng)
     by_site = {name: figures(site, privacy, rng) for name, site in sites.items()}
     metrics = [*METRICS, *(metric for metric in pooled if metric not in METRICS)]
