@@ -32,7 +32,6 @@ from oncofusion_server.stages.train import train_together
 
 # Of the noise in a marker's row. With fewer patients a site cannot find its own markers' scales.
 _PATIENTS_TO_TRAIN_ALONE = 1
-_LIKELY = 1  # deviation of a count. A model from one class, let in by chance, gets little weight
 
 
 def train_privately(
@@ -61,7 +60,7 @@ def train_privately(
         alone = own.get(training.model, {})
         parts[name] = [alone[site] for site in training.fold.training_sites if site in alone]
         rest = {site: sites[site] for site in training.fold.training_sites if site not in alone}
-        if has_both_classes(spec, rest, _LIKELY):
+        if has_both_classes(spec, rest):
             together[name] = rest
             findings.add(FindingKind.TRAINED_TOGETHER, sites=rest)
         elif rest:
@@ -73,7 +72,7 @@ def train_privately(
 
 def trains_alone(spec: StudySpec, name: str, sites: Sites) -> bool:
     site = sites[name]
-    if not (TRAIN_ALONE.is_asked(spec, name) and has_both_classes(spec, {name: site}, _LIKELY)):
+    if not (TRAIN_ALONE.is_asked(spec, name) and has_both_classes(spec, {name: site})):
         return False
     noise = np.median([np.median(site.noise_in_rows(modality)) for modality in site.assays])
     return site.has_every_range or site.patients.sum() >= _PATIENTS_TO_TRAIN_ALONE * noise
