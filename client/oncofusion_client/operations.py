@@ -13,7 +13,9 @@ from oncofusion.protocol.menu import title_of
 from oncofusion.security.audit import SET_ASIDE, Entry
 from oncofusion.security.enrolment import Invitation
 from oncofusion.security.identity import fingerprint, read_fingerprint
+from oncofusion.storage.files import output_folder
 from oncofusion.study.spec import StudySpec
+from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_cohort, read_study_cohort
 from oncofusion_client.home.allowance import overdraft, rebuild_ledger, reserve
 from oncofusion_client.home.data_check import DataCheck, check_folder
@@ -23,6 +25,7 @@ from oncofusion_client.home.new_log import set_log_aside
 from oncofusion_client.home.notice import Notice, approval_notice
 from oncofusion_client.home.policy import PrivacyPolicy
 from oncofusion_client.home.withdrawal import Withdrawal, withdraw_patients
+lazy from oncofusion_client.data.export import write_site
 lazy from oncofusion_client.network.fleet import Fleet
 
 
@@ -96,10 +99,16 @@ def try_connecting(home: SiteHome) -> float:
 
 def check_data(home: SiteHome) -> DataCheck:
     """The names in data that pass count as seen, which a standing approval requires."""
-    check = check_folder(home.folder / home.settings().data, home.excluded())
+    check = check_folder(home.data_folder, home.excluded())
     if check.loaded and not check.stops:
         check.loaded.seen().save(home.seen_names_file)
     return check
+
+
+def export_tables(cohort: Cohort, out: Path, source: Path) -> None:
+    """In the layout that needs no configuration."""
+    with output_folder(out, False, [source]) as staging:
+        write_site(cohort, staging)
 
 
 def studies(home: SiteHome) -> list[ListedStudy]:
@@ -207,7 +216,7 @@ def exclude(home: SiteHome, ids: set[str], even_if_absent: bool) -> Withdrawal:
     """Keep them out of every study from now on, and remove their stored predictions."""
     samples = set[str]()
     if not even_if_absent:
-        cohort = read_cohort(home.folder / home.settings().data)
+        cohort = read_cohort(home.data_folder)
         if absent := sorted(ids - {*cohort.sample_ids, *cohort.patient_ids}):
             raise OncoFusionError(
                 f"No patient or sample has the id {some(absent)}, so nobody was excluded. Check "

@@ -28,6 +28,7 @@ Epsilon = Annotated[
     float | None,
     typer.Option(min=0.05, max=100, help="Test the model under differential privacy."),
 ]
+Delta = Annotated[float, typer.Option(min=1e-12, max=1e-3, help="Goes with --epsilon.")]
 WithTrainingSites = Annotated[
     bool,
     typer.Option("--with-training-sites", help="Test a finished model even where it was trained."),

@@ -35,8 +35,8 @@ class FindingKind(Enum):
         "Here {subject} {names} lies far from the other sites' values. Is its unit another?"
     )
     VAGUE_SCALES = _action(
-        "The noise hides the scale of {subject} {names} in at least one fold, so the table's usual "
-        "scale stood in. The plan's privacy.ranges can state it."
+        "The noise hides the scale of {subject} {names} in at least one fold, so it leans on the "
+        "table's usual scale. The plan's privacy.ranges can state it."
     )
     TRAINED_TOGETHER = _action(
         "These sites trained together in rounds, which costs more noise than a model of their own. "

@@ -100,9 +100,10 @@ def start_validation(
     sites: list[str],
     with_training_sites: bool,
     epsilon: float | None = None,
+    delta: float = 1e-5,
 ) -> Proposed:
     left_out = validating.start_validation(
-        Study(home, name), model, sites, with_training_sites, epsilon
+        Study(home, name), model, sites, with_training_sites, epsilon, delta
     )
     return Proposed(home.is_serving(), left_out)
 

@@ -7,7 +7,15 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.storage.files import output_folder
-from oncofusion.terminal import Epsilon, Manifest, ModelFolder, Overwrite, Preset, WithTrainingSites
+from oncofusion.terminal import (
+    Delta,
+    Epsilon,
+    Manifest,
+    ModelFolder,
+    Overwrite,
+    Preset,
+    WithTrainingSites,
+)
 lazy from oncofusion.models.folder import read_model
 lazy from oncofusion.study.plan import read_plan
 lazy from oncofusion_server.report.manifest import read_manifest
@@ -60,6 +68,7 @@ def validate(
     out: Annotated[Path, typer.Option(help="The folder for the report and results.")],
     with_training_sites: WithTrainingSites = False,
     epsilon: Epsilon = None,
+    delta: Delta = 1e-5,
     overwrite: Overwrite = False,
 ) -> None:
     """Test a finished model on one hospital's own patients, with no training."""
@@ -67,7 +76,7 @@ def validate(
     given = read_model(model)
     sites = {site.resolve().name: site}
     with output_folder(out, overwrite, [model, site]) as staging:
-        plan = given.validation_plan(sites, with_training_sites, epsilon)
+        plan = given.validation_plan(sites, with_training_sites, epsilon, delta)
         outcome = simulate_study(sites, plan, staging, given=given)
         outcome.save(staging)
     print_summary(outcome.results)

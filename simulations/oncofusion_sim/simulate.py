@@ -1,6 +1,6 @@
 """A whole study on one machine, through the same two apps that hospitals and coordinators run."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from oncofusion.study.folds import make_folds
 from oncofusion.study.plan import Plan
 from oncofusion.study.provenance import GivenModel
 from oncofusion.study.spec import MAX_SITES, StudySpec
+from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.opening import SiteData
 from oncofusion_client.local.predictions import PredictionRow, write_predictions
+from oncofusion_client.release.exact.fingerprints import has_trained
 from oncofusion_server.app import server_app
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.outcome import Outcome
@@ -63,7 +65,7 @@ def simulate(
     outcomes = []
     with hosted_sites(sites, out / "sites") as hosted:
         keys = {site: hosted[site].public_key for site in sites}
-        spec = StudySpec(id="simulation", plan=plan, sites=keys, given=_given(given, sites))
+        spec = StudySpec(id="simulation", plan=plan, sites=keys, given=_given(given, sites, plan))
 
         def conduct(grid: Grid, _: Context) -> None:
             outcomes.append(run_study(Consortium(grid, spec, nodes), watch, synthetic, given))
@@ -87,10 +89,19 @@ def simulate(
     return outcome
 
 
-def _given(model: ReleasedModel | None, sites: Collection[str]) -> GivenModel | None:
+def _given(
+    model: ReleasedModel | None, sites: Mapping[str, SiteData], plan: Plan
+) -> GivenModel | None:
     """A folder's name counts only if the model has no marks to recognise its data by."""
     if model is None:
         return None
     record = model.trained_on
-    named = record.sites if record and not record.cohort_marks else []
-    return GivenModel(trained_on=record, training_sites=[site for site in sites if site in named])
+    named = [site for site in sites if record and not record.cohort_marks and site in record.sites]
+    if record and record.cohort_marks and plan.privacy:  # no noised reply says what the marks show
+        cohorts = {site: read_study_cohort(data) for site, data in sites.items()}
+        named = [
+            site
+            for site, own in cohorts.items()
+            if has_trained(own.measurements, own.patient_ids, record)
+        ]
+    return GivenModel(trained_on=record, training_sites=named)

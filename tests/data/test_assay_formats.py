@@ -109,6 +109,8 @@ def test_a_real_maf(tmp_path):
         read(tmp_path, ids, **source, scale="percent")
     rows, assay = read(tmp_path, ids, **source, scale="percent", sequenced="all")
     calls = pd.read_csv(source["file"], sep="\t")
+    place = ["Chromosome", "Start_Position", "Reference_Allele", "Tumor_Seq_Allele2"]
+    calls = calls.query("i_TumorVAF_WU != 0").drop_duplicates(["Tumor_Sample_Barcode", *place])
     assert dict(rows.burden) == dict.fromkeys(ids, 0) | Counter(calls.Tumor_Sample_Barcode)
     highest = (
         calls.query("Hugo_Symbol == 'IDH1'").groupby("Tumor_Sample_Barcode").i_TumorVAF_WU.max()

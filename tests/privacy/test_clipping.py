@@ -116,3 +116,9 @@ def test_no_emphasis_lets_a_patient_pass_the_clip(emphasis):
     model, weights, rows = random_problem(Plan(privacy={}), [5, 5], 1, rng)
     sent = np.append(weights, np.full(20, emphasis, np.float32))
     assert np.linalg.norm(model.learner(rows).update(sent, {}, 0, rng).summed) <= 1 + 1e-5
+
+
+def test_outputs_that_underflow_cannot_hide_a_large_gradient():
+    inputs, slopes = torch.full((1, 1, 1), 1.8e19), torch.full((1, 2500, 1), 1e-23)
+    [use] = clipped([Use("linear", inputs, slopes * 1e4)], 1)
+    assert (inputs.double() * use.outputs).norm() <= 1

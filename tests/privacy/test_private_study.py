@@ -282,3 +282,31 @@ def test_a_site_that_requires_privacy_validates_a_finished_model(baseline, tmp_p
     )
     assert reported.high - reported.low < 0.25
     assert epsilon_of(home.ledger.spent()["s"], 1e-5) == pytest.approx(3, abs=0.01)
+
+
+def sparse_panel(cancer, rng):
+    carries = rng.random((len(cancer), 30)) < 0.004 + 0.06 * cancer[:, None]
+    return carries * 10 ** rng.normal(-2, 0.6, carries.shape).clip(max=-0.2)
+
+
+def one_marker(cancer, rng):
+    return ((rng.random(len(cancer)) < 0.2 + 0.65 * cancer) * rng.lognormal(3 + 3 * cancer, 1.5))[
+        :, None
+    ]
+
+
+@pytest.mark.parametrize("values_of", [sparse_panel, one_marker])
+def test_figures_and_calls_hold_where_most_values_are_zero(values_of):
+    rng = np.random.default_rng(0)
+    cancer = np.repeat([0, 1], [400, 200])
+    tables = {name: values_of(cancer, rng) for name in "abc"}
+    cohorts = {name: cohort_of(cancer, mutation=own) for name, own in tables.items()}
+    runs = [private_study(cohorts, 8, seed) for seed in range(3)]
+    assert np.mean([run.specificity for run in runs]) >= 0.98
+    reported = [run.outcome.results.models["oncofusion"].pooled["auroc"] for run in runs]
+    assert sum(own.low < run.auroc < own.high for own, run in zip(reported, runs, strict=True)) >= 2
+    for run in runs:
+        scored = TrainedModel(run.outcome.model).predict(
+            {"mutation": pd.DataFrame(tables["a"]).add_prefix("m")}, explain=False
+        )
+        assert scored.call.notna().all()

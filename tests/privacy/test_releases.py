@@ -14,6 +14,8 @@ from scipy.stats import beta, kstest
 from oncofusion.errors import OncoFusionError
 from oncofusion.models.build import build_model
 from oncofusion.models.predictor import Predictor
+from oncofusion.models.protocol import Scores
+from oncofusion.preprocessing.steps import NormalScoring
 from oncofusion.privacy.accounting import epsilon_of
 from oncofusion.privacy.budget import Purpose, is_within, site_budget
 from oncofusion.protocol.exchange import Ready, Sums
@@ -29,6 +31,7 @@ from oncofusion.study.lineup import Lineup
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.data.folder import read_cohort, read_study_cohort
+from oncofusion_client.local.isolated import scored_apart
 from oncofusion_client.local.patients import PatientSplit
 from oncofusion_client.release.private import regime as regimes
 from oncofusion_client.release.private.noise import Curator
@@ -300,3 +303,20 @@ def test_a_private_site_takes_no_recipe_that_adapts_to_its_labels(baseline, cons
     request = Prepare(recipes=dict.fromkeys(SPEC.folds, recipe.changed(modalities=modalities)))
     with pytest.raises(RefusedError, match="no offsets and no reference"):
         regime_at(read_cohort(consortium / "synthetic-a")).adopt(request)
+
+
+def test_no_recipe_has_quantiles_out_of_order():
+    with pytest.raises(ValueError, match="never fall"):
+        NormalScoring(quantiles=[[0, 3, 0, 10]], scores=[[0, 1, 2, 3]])
+
+
+def test_a_finished_model_cannot_fail_on_one_patient_or_compare_two(baseline):
+    def score(weights, inputs):
+        values = inputs.scores[0][:, 0]
+        if (values == 2).any():
+            raise IndexError
+        return Scores(values.cumsum()[None], np.zeros((1, *inputs.possible.shape)))
+
+    inputs = baseline.model.recipe.blank_inputs(3)
+    inputs.scores[0][:, 0] = [1, 2, 3]
+    assert scored_apart(SimpleNamespace(score=score), None, inputs).logit.tolist() == [[1, 0, 3]]

@@ -14,7 +14,9 @@ from sklearn.pipeline import make_pipeline
 
 import oncofusion
 from oncofusion.errors import OncoFusionError
-from support.helpers import ONCOFUSION, command, read_text_table, results_of
+from oncofusion_client.use.trained import TrainedModel
+from support.consortia import write_site
+from support.helpers import ONCOFUSION, command, quick_plan, read_text_table, results_of, run
 
 pytestmark = pytest.mark.xdist_group("use")
 
@@ -181,3 +183,20 @@ def test_the_estimator_in_scikit_learn():
     ).fit(table, labels)
     assert np.ptp(search.cv_results_["mean_test_score"]) > 0
     assert search.best_estimator_.score(table, labels) > 0.85
+
+
+def test_a_long_tail_is_no_reason_for_no_call(tmp_path):
+    rng = np.random.default_rng(0)
+    cancer = np.arange(80) % 2
+    for site in "abc":
+        values = rng.lognormal(cancer[:, None] * (np.arange(60) < 5), np.linspace(0.5, 4, 60))
+        write_site(
+            tmp_path / "sites" / site,
+            values * (rng.random(values.shape) < 0.4),
+            cancer,
+            "microbiome",
+        )
+    model = TrainedModel(
+        run(tmp_path / "sites", tmp_path / "out", quick_plan(models=["logistic"])).model
+    )
+    assert model.predict(tmp_path / "sites/a").call.isna().mean() < 0.05

@@ -24,6 +24,10 @@ def _bullet(line: str) -> str:
 
 
 def print_check(check: DataCheck, all_names: bool) -> None:
+    for name, why_not in check.reading.files:
+        typer.echo(f"Not read: {name}: {why_not}" if why_not else f"Read: {name}")
+    if check.reading.files:
+        typer.echo()
     for line in check.reading.mapping:
         typer.echo(line)
     _print_notes(check.reading.notes)

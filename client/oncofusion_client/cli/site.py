@@ -12,7 +12,7 @@ lazy from oncofusion.security.enrolment import Invitation
 lazy from oncofusion.security.identity import read_fingerprint
 lazy from oncofusion_client import operations
 lazy from oncofusion_client.cli.render import notice_text, print_check, print_withdrawal
-lazy from oncofusion_client.data.draft import draft_layout
+lazy from oncofusion_client.data.draft.whole import draft_layout
 lazy from oncofusion_client.home.data_check import check_folder
 lazy from oncofusion_client.home.home import SiteHome
 lazy from oncofusion_client.network.service import run_site
@@ -82,12 +82,20 @@ def check(
         Path | None, typer.Argument(help="A site folder. Default: this site's data.")
     ] = None,
     all_names: Annotated[bool, typer.Option("--all-names", help="List every marker.")] = False,
+    export: Annotated[
+        Path | None, typer.Option(help="A new folder for the tables, as they were read.")
+    ] = None,
     home: Home = HOME,
 ) -> None:
     """Show what is read from the data, and every name that could leave."""
 
     found = check_folder(folder) if folder else operations.check_data(_open(home))
     print_check(found, all_names)
+    if export and found.loaded:
+        operations.export_tables(found.loaded.cohort, export, folder or _open(home).data_folder)
+        typer.echo(
+            f"Wrote the tables to {export}. They hold patients' rows: keep them at this site."
+        )
     if found.stops:
         raise OncoFusionError("\n".join(found.stops))
 
@@ -96,7 +104,12 @@ def check(
 def draft(folder: Annotated[Path, typer.Argument(help="A folder of exports.")]) -> None:
     """Print a first site.toml for a folder, to check and save there."""
 
-    typer.echo(draft_layout(folder), nl=False)
+    drafted = draft_layout(folder)
+    typer.echo(drafted.text, nl=False)
+    if drafted.problems:
+        raise OncoFusionError(
+            "This draft does not pass `site check` yet.\n" + "\n".join(drafted.problems)
+        )
 
 
 @site.command()

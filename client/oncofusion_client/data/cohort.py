@@ -9,6 +9,7 @@ import numpy as np
 
 from oncofusion.preprocessing.measurements import Measurements
 from oncofusion.record import Array
+from oncofusion_client.data.dictionary import Dictionary, in_agreed_names
 
 _CELLS_AT_ONCE = 2**24
 
@@ -45,12 +46,16 @@ class Cohort:
         arrays = [self.cancer, measured.age]
         for name, assay in measured.assays.items():
             digest.update(json.dumps([name, assay.markers, list(assay.quality)]).encode())
+            digest.update(b"logged" * assay.is_logged)
             arrays += [assay.values, assay.censoring, *assay.quality.values()]
         for array in arrays:
             step = 1 + _CELLS_AT_ONCE // max(1, array[:1].size)
             for start in range(0, len(array), step):
                 digest.update(np.ascontiguousarray(array[start : start + step]).data)
         return digest.hexdigest()
+
+    def in_agreed_names(self, dictionary: Dictionary) -> Cohort:
+        return replace(self, measurements=in_agreed_names(self.measurements, dictionary))
 
     def where(self, kept: Array) -> Cohort:
         if kept.all():

@@ -1,7 +1,7 @@
 """Reading a site folder into a cohort."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Set
 from dataclasses import replace
 from importlib import import_module
@@ -15,10 +15,11 @@ from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.discovery import file_uses, read_layout
 from oncofusion_client.data.formats.block import Block, Reading, join
-from oncofusion_client.data.layout import AssaySource, Layout, read_layout
+from oncofusion_client.data.layout import AssaySource, Layout
 from oncofusion_client.data.opening import SiteData
-from oncofusion_client.data.percent import with_evident_scale, with_stated_scale
+from oncofusion_client.data.percent import with_evident_scale
 from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.data.samples import FIELDS, Samples, read_samples
 from oncofusion_client.data.sense import require_sense
@@ -27,8 +28,8 @@ from oncofusion_client.local.repeats import with_repeats_merged
 log = logging.getLogger("oncofusion.site")
 _READERS = {
     "table": ("tables", "read_tables"),
-    "vcf": ("vcf", "read_vcfs"),
-    "maf": ("maf", "read_mafs"),
+    "vcf": ("variant_files", "read_variants"),
+    "maf": ("variant_files", "read_variants"),
     "methylation_calls": ("methylation", "read_methylation_calls"),
     "end_motifs": ("end_motifs", "read_end_motifs"),
 }
@@ -81,7 +82,10 @@ def read_cohort(
     Samples that are not `labelled` are for scoring, so the model says whether they are in percent.
     """
     own = report or ReadingLog()
-    layout = layout or (read_layout(folder) if isinstance(folder, Path) else folder.layout())
+    if layout is None:
+        layout = read_layout(folder) if isinstance(folder, Path) else folder.layout()
+        if isinstance(folder, Path):
+            _note_files(folder, layout, own)
     if labelled and not layout.samples:
         if not isinstance(folder, Path):
             raise OncoFusionError(f"{folder}: no table is named samples.")
@@ -103,11 +107,13 @@ def read_cohort(
 
     def blocks_of(name: str, sources: list[AssaySource]) -> list[Block]:
         found: list[Block] = []
-        for source in sources:
+        for source, *more in _read_together(sources):
             with own.carrying_on():
-                for block in _reader(source)(Reading(folder, source, samples.roster, own)):
+                reading = Reading(
+                    folder, source, samples.roster, own, name, samples.collected, more
+                )
+                for block in _reader(source)(reading):
                     own.mapping.append(f"{name}: {block.name}")
-                    block = with_stated_scale(block, source)
                     if labelled and kind_of(name).may_be_percent and source.format == "table":
                         block = with_evident_scale(block, samples.roster.ids, own)
                     if block.assay.build and not source.build:
@@ -132,10 +138,29 @@ def read_cohort(
     if not assays:
         raise OncoFusionError(f"{folder}: no table of measurements has any rows.")
     cohort = replace(_cohort(samples, order, assays), inferred=tuple(own.inferred))
+    cohort = cohort.where(~np.isin(order, samples.left_out))
     require_sense(folder, cohort, samples, own)
     for note in () if report else own.notes + own.doubts:
         log.warning("%s", note)
     return cohort
+
+
+def _note_files(folder: Path, layout: Layout, report: ReadingLog) -> None:
+    uses = file_uses(folder, layout)
+    report.files = [(use.name, use.why_not) for use in uses]
+    if unread := [use.name for use in uses if use.why_not and use.may_hold_data]:
+        report.notes.append(
+            f"{folder}: not read: {some(unread)}. `oncofusion site check` says why."
+        )
+
+
+def _read_together(sources: list[AssaySource]) -> list[list[AssaySource]]:
+    """Variants of one panel are counted together, from however many sources they come."""
+    groups = defaultdict[object, list[AssaySource]](list)
+    for number, source in enumerate(sources):
+        is_variants = source.format in ("vcf", "maf")
+        groups[(source.regions, str(source.keep)) if is_variants else number].append(source)
+    return list(groups.values())
 
 
 def _reader(source: AssaySource) -> Callable[[Reading], Iterator[Block]]:
@@ -152,7 +177,9 @@ def _cohort(samples: Samples, order: Array, assays: dict[str, Assay]) -> Cohort:
     ids = np.array(samples.roster.ids, object)[order]
     patients = column("patient_id")
     cancer = column("cancer", 0).astype(np.int64)
-    others = [name for name in samples.fields if name == "batch" or name not in FIELDS]
+    others = [
+        name for name in samples.fields if name == "batch" or name not in (*FIELDS, "birth_date")
+    ]
     columns = {name: _one_spelling(column(name), str.casefold) for name in others}
     age = column("age", np.nan).astype(np.float32)
     return Cohort(

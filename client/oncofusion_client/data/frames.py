@@ -1,4 +1,4 @@
-"""Tables whose cells have types: DataFrames, and Parquet files. Numbers never become text."""
+"""Tables whose cells have types: DataFrames, Parquet, SPSS, Stata and SAS."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 lazy import pyarrow.parquet
+lazy import pyreadstat
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.modalities import COVARIATES
@@ -28,10 +29,11 @@ class FrameRows:
     def __init__(self, name: str, frame: pd.DataFrame, labels: pd.Index) -> None:
         self.name = name
         self._frame = frame
-        self._labels = labels  # by which the user knows each row
+        self.labels: dict[str, dict[str, str]] = {}  # by column: the meaning of each code
+        self._index = labels  # by which the user knows each row
 
     def place(self, line: int) -> str:
-        return f"row {self._labels[line - 2 : line - 1].tolist()[0]!r}" if line > 1 else "header"
+        return f"row {self._index[line - 2 : line - 1].tolist()[0]!r}" if line > 1 else "header"
 
     def __iter__(self) -> Iterator[Row]:
         frame = self._frame
@@ -108,3 +110,19 @@ def parquet_rows(path: Path) -> FrameRows:
         frame.insert(0, "", frame.pop(_UNNAMED_INDEX))  # first, as it would be in a CSV file
     frame = frame.drop(columns=_UNNAMED_INDEX, errors="ignore")
     return FrameRows(str(path), frame, pd.RangeIndex(1, len(frame) + 1))
+
+
+def package_rows(path: Path, kind: str) -> FrameRows:
+    """A file of SPSS, Stata or SAS. Its declared missing values come as missing."""
+    read = getattr(pyreadstat, f"read_{kind}")
+    try:
+        _, declared = read(str(path), metadataonly=True)
+        if (declared.number_rows or 0) * declared.number_columns > MAX_CELLS:
+            raise OncoFusionError(f"{path}: more than the limit of {MAX_CELLS:,} values.")
+        frame, declared = read(str(path))
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise OncoFusionError(f"{path}: damaged, or not what its name says ({error}).") from None
+    rows = FrameRows(str(path), frame, pd.RangeIndex(1, len(frame) + 1))
+    for column, labels in declared.variable_value_labels.items():
+        rows.labels[column] = {as_text(code): label for code, label in labels.items()}
+    return rows

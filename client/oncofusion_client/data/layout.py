@@ -1,20 +1,16 @@
-"""Where a site's data are: as `site.toml` says, or as the files' names suggest."""
+"""`site.toml`: where a site's data are, and how they are laid out."""
 
 import glob
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from oncofusion.errors import OncoFusionError
-from oncofusion.modalities import COVARIATES, KINDS, MUTATION
-from oncofusion.settings import Settings, read_settings
-from oncofusion_client.data.rows import WORKBOOKS, sheet_names
+from oncofusion.settings import Settings
 
 ROW_NUMBER = "#"
-_TABLES = (".csv", ".tsv", ".parquet", *WORKBOOKS)
 
 
 def _compiles(pattern: str) -> str:
@@ -36,16 +32,23 @@ Words = Annotated[list[str], BeforeValidator(_listed)]
 class Source(Settings):
     file: str
     sheet: str | None = None
+    preset: str | None = None  # by default, the one whose signature the file has
+    separator: str | None = Field(None, pattern=r'^[^"\r\n]$')
+    after: Pattern | None = None  # the lines between which the table lies
+    until: Pattern | None = None
     header: list[str] | None = None  # for a file that has none
     header_line: int | None = Field(None, ge=1)
+    names_row: str | None = None  # the label of a row that names the markers
     id: str | None = None
     id_pattern: Pattern | None = None
     samples_in: Literal["rows", "columns"] | None = None
     where: dict[str, Words] = {}
+    not_samples: Words = []  # ids of standards, blanks and summary rows
     missing: Words = []
     decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
     unmatched: Literal["stop", "skip"] = "stop"
-    repeats: Literal["stop", "first"] = "stop"
+    repeats: Literal["stop", "first", "last", "corrected", "nearest", "mean"] = "stop"
 
     def sample_id(self, text: str) -> str | None:
         return extract(self.id_pattern, text)
@@ -67,6 +70,8 @@ class SampleSource(Source):
     control_words: Words = []
     female_words: Words = []
     male_words: Words = []
+    # Days from the blood draw to the diagnosis. A cancer outside them is left out.
+    diagnosis_window: list[int] | None = Field(None, min_length=2, max_length=2)
 
 
 class AssaySource(Source):
@@ -77,9 +82,23 @@ class AssaySource(Source):
     quality: dict[str, str] = {}  # the column of each measure
     below: Words = []
     above: Words = []
+    extrapolated: Words = []
     marker: str | None = None  # with `value`, the columns of a long table
     value: str | None = None
-    scale: Literal["percent", "as written"] | None = None
+    # Columns that qualify a value. "" says that there is none.
+    code: str | None = None  # tells apart two assays of one name
+    unit: str | None = None
+    comparator: str | None = None
+    status: Words | None = None
+    lower_limit: str | None = None
+    upper_limit: str | None = None
+    date: str | None = None
+    status_words: dict[str, Literal["valid", "missing", "below", "above"]] = {}
+    within_days: int | None = Field(None, ge=0)  # of the sample's collection_date
+    detection: str | None = None  # a file of detection p-values
+    max_detection_p: float = Field(0.05, gt=0, le=1)
+    scale: Literal["percent", "as written", "log", "m-values"] | None = None
+    counted_from: Literal[0, 1] | None = None  # of positions in methylation calls
     build: Literal["GRCh37", "GRCh38"] | None = None
     regions: str | None = None
     reference: str | None = None
@@ -113,62 +132,4 @@ def files_of(folder: Path, pattern: str) -> list[Path]:
         found := [item for item in found if item.suffix not in (".tbi", ".csi", ".bai", ".crai")]
     ):
         raise OncoFusionError(f"{path}: no such file.")
-    return found
-
-
-def read_layout(folder: Path) -> Layout:
-    """What `site.toml` leaves out, of samples or of modalities, is found by name."""
-    if not folder.is_dir():
-        raise OncoFusionError(f"{folder}: no such folder.")
-    path = folder / "site.toml"
-    stated = read_settings(path, Layout) if path.exists() else Layout()
-    if COVARIATES in stated.modalities:
-        raise OncoFusionError(f"{path}: the modality name {COVARIATES!r} is taken.")
-    if stated.samples and stated.modalities:
-        return stated
-    used = {source.file for source in stated.samples}
-    found = _by_name(
-        folder,
-        lambda name, file: (
-            file not in used and (name in ("samples", "quality") or not stated.modalities)
-        ),
-    )
-    samples = found.pop("samples", None)
-    quality = found.pop("quality", None)
-    return Layout(
-        samples=stated.samples or ([SampleSource(**samples)] if samples else []),
-        modalities=stated.modalities
-        or {name: [AssaySource(**entry)] for name, entry in found.items()},
-        quality=stated.quality or ([AssaySource(**quality)] if quality else []),
-    )
-
-
-def _by_name(folder: Path, wanted: Callable[[str, str], bool]) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for path in sorted(folder.iterdir()):
-        plain = Path(path.name.lower().removesuffix(".gz"))
-        name = plain.stem.strip()
-        entries = {}
-        if path.name.startswith((".", "~$")):
-            continue
-        if plain.suffix in _TABLES and re.search(r"( \(\d+\)|[ _-]copy)$", name):
-            raise OncoFusionError(f"{path}: this looks like a second copy. Remove or rename it.")
-        if path.is_dir() and name == MUTATION.name:
-            entries[name] = {"file": f"{path.name}/*.vcf*", "format": "vcf"}
-        elif plain.suffix in (".maf", ".vcf"):
-            entries[MUTATION.name] = {"file": path.name, "format": plain.suffix[1:]}
-        elif plain.suffix in WORKBOOKS and "samples" in map(str.lower, sheets := sheet_names(path)):
-            entries = {
-                sheet.strip().lower(): {"file": path.name, "sheet": sheet} for sheet in sheets
-            }
-        elif plain.suffix in _TABLES or (
-            plain.suffix == ".txt" and name in ("samples", "quality", *KINDS)
-        ):
-            entries[name] = {"file": path.name}
-        for name, entry in entries.items():
-            if not wanted(name, entry["file"]):
-                continue
-            if name == COVARIATES or found.setdefault(name, entry) != entry:
-                other = found.get(name, {}).get("file", "the plan's covariates")
-                raise OncoFusionError(f"{path}: {other} already gives {name!r}. Keep one of them.")
     return found

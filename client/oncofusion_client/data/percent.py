@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.preprocessing.measurements import BEYOND_A_FRACTION, Notation
@@ -22,9 +23,14 @@ _MAX_STRAY_SHARE = 0.01  # of values outside 0 to 100
 
 
 def with_stated_scale(block: Block, source: AssaySource) -> Block:
-    if source.format != "table" or source.scale == "as written":
-        return _as_fractions(block, "fraction")
-    return _as_fractions(block, "percent") if source.scale == "percent" else block
+    assay = block.assay
+    if source.scale == "m-values":
+        expit(assay.values * np.float32(np.log(2)), out=assay.values)
+    if source.scale in ("as written", "log"):
+        block = replace(block, assay=replace(assay, is_logged=True))
+    if source.scale is None:
+        return block
+    return _as_fractions(block, "percent" if source.scale == "percent" else "fraction")
 
 
 def with_evident_scale(block: Block, ids: Sequence[str], report: ReadingLog) -> Block:

@@ -16,6 +16,7 @@ class GiveUpError(Exception):
 class ReadingLog:
     def __init__(self) -> None:
         self.mapping: list[str] = []
+        self.files: list[tuple[str, str]] = []  # each one, and why it is not read if it is not
         self.notes: list[str] = []
         self.problems: list[str] = []
         self.doubts: list[str] = []  # stop a hospital, but a simulation may mean them

@@ -18,13 +18,14 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from oncofusion.errors import OncoFusionError, some
 
+COMPRESSED = (".gz", ".bgz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_BYTES = 16 * 2**30
 MAX_WORKBOOK_BYTES = 2**30  # unpacked
 MAX_LINE_BYTES = 2**26
 LARGE_BYTES = 2**25  # a larger text file is streamed, and must be UTF-8
 MAX_CELLS = 2 * 10**9
-HEAD_ROWS = 40  # within which the header lies
+HEAD_ROWS = 60  # within which the header lies
 Row = tuple[int, list[str]]
 
 
@@ -33,20 +34,21 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
     if path.stat().st_size > MAX_BYTES:
         raise OncoFusionError(f"{path}: larger than the limit of {MAX_BYTES >> 30} GB.")
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        with gzip.open(path) if path.suffix.lower() in COMPRESSED else path.open("rb") as file:
             yield cast(BinaryIO, file)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise OncoFusionError(f"{path}: not a whole gzip file ({error}).") from None
 
 
 class Rows:
-    def __init__(self, path: Path, sheet: str | None) -> None:
+    def __init__(self, path: Path, sheet: str | None, separator: str | None = None) -> None:
         self.path = path
         self._sheet = sheet
         self.name = f"{path}, sheet {sheet!r}" if sheet else str(path)
         self.delimiter = ""
         self.is_large = False
         self.is_unicode = True
+        self.labels: dict[str, dict[str, str]] = {}  # only statistical packages' files have any
         self._text = ""
         if path.suffix.lower() in WORKBOOKS:
             return
@@ -60,7 +62,7 @@ class Rows:
         if "\0" in self._text:
             raise OncoFusionError(f"{path}: not text. Save it as CSV UTF-8.")
         head = list(islice(self._lines(), 3 if self.is_large else HEAD_ROWS))
-        self.delimiter = max("\t;,|", key=lambda delimiter: _fit(head, delimiter))
+        self.delimiter = separator or _likeliest_delimiter(head)
 
     def place(self, line: int) -> str:
         return f"line {line}"
@@ -70,7 +72,10 @@ class Rows:
             yield from enumerate(([*map(as_text, row)] for row in self._workbook()), start=1)
             return
         reader = csv.reader(
-            self._lines(), delimiter=self.delimiter, strict=True, skipinitialspace=True
+            self._lines(),
+            delimiter=self.delimiter,
+            strict=True,
+            skipinitialspace=self.delimiter != " ",
         )
         try:
             for row in reader:
@@ -137,6 +142,14 @@ def as_text(cell: object) -> str:
     if cell is None:
         return ""
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _likeliest_delimiter(lines: list[str]) -> str:
+    """Spaces, as R writes by default, only where nothing else splits the lines."""
+    best = max("\t;,|", key=lambda delimiter: _fit(lines, delimiter))
+    filled = sum(bool(line.strip()) for line in lines)
+    is_spaced = not _fit(lines, best)[0] and _fit(lines, " ")[0] >= max(2, filled - 1)
+    return " " if is_spaced else best
 
 
 def _fit(lines: list[str], delimiter: str) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from oncofusion.study.plan import Plan
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.reading_log import ReadingLog
+from oncofusion_client.data.suspects import looks_like
 from oncofusion_client.home.live_data import Loaded
 from oncofusion_client.local.leaks import (
     restating_markers,
@@ -21,6 +22,7 @@ from oncofusion_client.local.leaks import (
 )
 from oncofusion_client.local.repeats import repeats_note, with_repeats_merged
 
+_MOST_SUSPECTS = 5000  # the first markers of a table
 _MINIMUM = Plan().minimum_group_size
 
 
@@ -91,6 +93,11 @@ def _remarks(cohort: Cohort) -> Iterator[str]:
         yield repeats_note(merged)
     everyone = np.ones(len(cohort), bool)
     for name, assay in cohort.measurements.assays.items():
+        columns = zip(assay.markers[:_MOST_SUSPECTS], assay.values.T, strict=False)
+        seeming = {marker: looks_like(marker, values) for marker, values in columns}
+        for what in ("an id", "a date"):
+            if found := [marker for marker, own in seeming.items() if own == what]:
+                yield f"{name} {some(found)} looks like {what}. If it is no marker, drop it."
         _, constant = without_constant_markers(name, assay)
         if constant:
             yield f"{name} {some(constant)} has one value, and will count as missing."

@@ -87,6 +87,10 @@ class SiteHome:
             entry["release"] for entry in self.audit.entries() if "charges" in entry
         )
 
+    @property
+    def data_folder(self) -> Path:
+        return self.folder / self.settings().data
+
     def settings(self) -> SiteSettings:
         return read_settings(self.folder / "settings.toml", SiteSettings)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from oncofusion.errors import OncoFusionError
 from oncofusion.study.plan import Plan
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.discovery import read_layout
 from oncofusion_client.data.folder import read_study_cohort
-from oncofusion_client.data.layout import Layout, files_of, read_layout
+from oncofusion_client.data.layout import Layout, files_of
 from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.home.home import SeenNames, SiteHome
 
@@ -54,7 +55,7 @@ class LiveData:
         self._cached: tuple[object, Loaded] | None = None
 
     def current(self) -> Loaded:
-        folder = self._home.folder / self._home.settings().data
+        folder = self._home.data_folder
         excluded = self._home.excluded()
         state = (_file_states(folder), excluded)
         if self._cached is None or self._cached[0] != state:

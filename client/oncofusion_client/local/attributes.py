@@ -10,7 +10,7 @@ from oncofusion.preprocessing.origins import origin_key
 from oncofusion.record import Array
 from oncofusion.study.plan import Inclusion
 from oncofusion_client.data.cohort import Cohort
-from oncofusion_client.data.table import column_key
+from oncofusion_client.data.words import column_key
 
 _FRACTION = re.compile(r"fraction|vaf|allele", re.IGNORECASE)
 _AGE_BAND = 5  # years, in a stratum. Wider ones would leave some of the confounding in

@@ -28,7 +28,7 @@ def admit(cohort: Cohort, plan: Plan, site: str) -> Admitted:
             f"At {site}, these patients have both labels: {some(both)}. If that is right, as with "
             'tumour and normal tissue, the plan needs acknowledge = ["two_labels"].'
         )
-    everyone, merged = with_repeats_merged(cohort)
+    everyone, merged = with_repeats_merged(cohort.in_agreed_names(plan.dictionary))
     cohort = everyone.where(included(everyone, plan.inclusion))
     if not len(cohort):
         raise OncoFusionError(f"At {site}, nobody meets the plan's inclusion rules.")
@@ -76,5 +76,5 @@ def admit_privately(cohort: Cohort, plan: Plan, site: str) -> Cohort:
             f"At {site}, the values of {some(copies)} repeat another patient's, and the guarantee "
             "would not hold for them. Remove them, or give them one patient_id."
         )
-    cohort = cohort.where(included(cohort, plan.inclusion))
+    cohort = cohort.where(included(cohort, plan.inclusion)).in_agreed_names(plan.dictionary)
     return replace(cohort, measurements=replace(cohort.measurements, site=site))

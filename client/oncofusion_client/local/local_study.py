@@ -8,11 +8,13 @@ import numpy as np
 from oncofusion.modalities import METHYLATION
 from oncofusion.models import declaration_of
 from oncofusion.models.build import build_model
+from oncofusion.models.network import NetworkModel
 from oncofusion.models.predictor import Predictions, Predictor
 from oncofusion.models.protocol import (
     Learner,
     Memory,
     Model,
+    Scores,
     TrainingRows,
     Update,
 )
@@ -33,6 +35,7 @@ from oncofusion_client.local.attributes import strata_of
 from oncofusion_client.local.dilution import TRAINING_FRACTIONS, backgrounds_for, mixed
 from oncofusion_client.local.drift import agreed_references, needing_reference
 from oncofusion_client.local.inclusion import admit
+from oncofusion_client.local.isolated import scored_apart
 from oncofusion_client.local.patients import PatientGroups, PatientSplit
 from oncofusion_client.local.predictions import (
     PredictionRow,
@@ -180,8 +183,16 @@ class LocalStudy:
                 rows = self._patients.held_out(training.fold)
                 recipe = self._own_recipes[training.fold.name]
                 inputs = inputs_of(recipe, self._inputs[training.fold.name][rows], rows)
-                parts.append((rows, predictor.predict(self._model(name), recipe.origins, inputs)))
+                scores = self._score(name, predictor.weights, inputs)
+                parts.append((rows, predictor.threshold(scores, recipe.origins)))
         return Predictions.gather(parts)
+
+    def _score(self, name: str, weights: Nested, inputs: Inputs) -> Scores:
+        """A network treats each row alone, whatever its weights. Trees and searches may not."""
+        model = self._model(name)
+        if self.spec.plan.privacy and not isinstance(model, NetworkModel):
+            return scored_apart(model, weights, inputs)
+        return model.score(weights, inputs)
 
     def held_out_rows(self, fold: Fold) -> tuple[Inputs, Array]:
         rows = self._patients.held_out(fold)

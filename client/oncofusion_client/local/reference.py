@@ -13,15 +13,16 @@ import numpy as np
 from oncofusion.disclosure.sketches import Detail, sketch
 from oncofusion.modalities import kind_of
 from oncofusion.preprocessing.fitting import limiting, transforming
-from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay, Measurements
+from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.preprocessing.points import Points
 from oncofusion.preprocessing.recipe import Inputs, Levels, Recipe
 from oncofusion.preprocessing.scaling import Scaling
 from oncofusion.preprocessing.shift import LEAST_CONTROLS
-from oncofusion.preprocessing.steps import NO_LIMIT, NO_SCALE, Context, Standardising, Step, applied
+from oncofusion.preprocessing.steps import NO_SCALE, Context, Standardising, Step, applied
 from oncofusion.record import Array
 from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.leaks import unflagged_limits
+from oncofusion_client.local.limits import at_limits, printed_limits
 
 _PARTS = 10  # in cross-fitting
 _GROUPS = 8  # of the controls, whose means set the transform
@@ -92,13 +93,12 @@ class Laboratory:
         values, censoring = site.assays[modality].columns(scaling.markers, scaling.ppm)
         assay = Assay(scaling.markers, values, censoring)
         lower, upper = unflagged_limits(modality, assay, self.known, self.cancer, _GROUP_SIZE)
-        lower = np.maximum(lower, values.max(axis=0, where=censoring == BELOW, initial=-NO_LIMIT))
-        upper = np.minimum(upper, values.min(axis=0, where=censoring == ABOVE, initial=NO_LIMIT))
-        values = values.clip(lower, upper)
-        points = _points(values[self.known])
+        printed = printed_limits(values, censoring, _GROUP_SIZE)
+        lower, upper = np.maximum(lower, printed[0]), np.minimum(upper, printed[1])
+        points = _points(at_limits(values, censoring, lower, upper)[self.known])
         first: list[Step] = [
             limiting(lower, upper, points),
-            transforming(kind_of(modality), points),
+            transforming(kind_of(modality), points, site.assays[modality].is_logged),
         ]
         context = Context(censoring, site.batch, site.site)
         values = applied(first, values, context)

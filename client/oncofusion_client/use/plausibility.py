@@ -8,8 +8,9 @@ import numpy as np
 from oncofusion.errors import OncoFusionError, some
 from oncofusion.modalities import COVARIATES, MUTATION, Kind, Transform, kind_of
 from oncofusion.preprocessing.measurements import MEASURED, Assay, Measurements
+from oncofusion.preprocessing.names import parse_marker
 from oncofusion.preprocessing.recipe import Inputs, Recipe
-from oncofusion.preprocessing.scaling import Scaling
+from oncofusion.preprocessing.scaling import Scaling, orders_apart
 from oncofusion.preprocessing.steps import Limiting, Standardising, Transforming
 from oncofusion.record import Array
 from oncofusion_client.local.drift import drifted_samples
@@ -45,6 +46,7 @@ def require_the_models_panel(recipe: Recipe, measurements: Measurements) -> None
         assay = measurements.assays[name]
         scaling = recipe.modalities[name].scaling
         _require_most_markers(name, assay, scaling)
+        _require_likely_units(name, assay, scaling)
         has_scale = kind_of(name).has_typical_level and not scaling.needs_reference
         if has_scale and len(measurements) >= _MIN_FOR_UNITS:
             scaling.require_same_scale(_quartiles(assay, scaling), name.capitalize())
@@ -62,6 +64,30 @@ def _require_most_markers(modality: str, assay: Assay, scaling: Scaling) -> None
         )
     if absent:
         log.warning("Scored without %s %s.", modality, some(absent))
+
+
+def _require_likely_units(modality: str, assay: Assay, scaling: Scaling) -> None:
+    """Where training named no unit, nothing converts a stated one, and only the values can tell."""
+    places = assay.panel.locate(scaling.markers, scaling.ppm)[0]
+    for at, (marker, place) in enumerate(zip(scaling.markers, places.tolist(), strict=True)):
+        own = assay.markers[place]
+        if place < 0 or own == marker or parse_marker(marker)[1] or not parse_marker(own)[1]:
+            continue
+        values = assay.values[:, place][assay.values[:, place] > 0]
+        middle = np.full((1, 2), np.median(values) if len(values) else np.nan)
+        if (
+            scaling.is_known[at]
+            and not scaling.needs_reference
+            and orders_apart(middle, scaling.quartiles[[at]]).any()
+        ):
+            low, high = scaling.quartiles[at]
+            raise OncoFusionError(
+                f"{modality.capitalize()} {own!r} names a unit, but training named none, so it "
+                f"cannot be converted. Half of the training values lay between {low:.3g} and "
+                f"{high:.3g}, far from these. Convert it. If it is right, name the column "
+                f"{marker!r}."
+            )
+        log.warning("Training named no unit for %r, so %r is not converted.", marker, own)
 
 
 def _quartiles(assay: Assay, scaling: Scaling) -> Array:

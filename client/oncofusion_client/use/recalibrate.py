@@ -11,6 +11,7 @@ from oncofusion.models.predictor import Predictor
 from oncofusion.stats.calibration import calibrate, threshold_for
 from oncofusion.stats.distribution import Distribution
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.dictionary import in_agreed_names
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.local.drift import needing_reference
 from oncofusion_client.local.reference import Laboratory
@@ -33,7 +34,7 @@ class Refitted:
 def with_own_reference(released: ReleasedModel, cohort: Cohort, site: str) -> ReleasedModel:
     """It has none if this site's values lie on the model's scale."""
     controls = cohort.cancer == 0
-    measurements = cohort.measurements
+    measurements = in_agreed_names(cohort.measurements, released.plan.dictionary)
     modalities = needing_reference(released.recipe, measurements, controls)
     needed = max(_CONTROLS_FOR_REFERENCE, released.plan.minimum_group_size)
     for name in modalities:
@@ -54,6 +55,7 @@ def with_own_reference(released: ReleasedModel, cohort: Cohort, site: str) -> Re
 def awaiting_reference(released: ReleasedModel, cohort: Cohort, site: str) -> ReleasedModel:
     """For a site that needs a reference, and has too few controls for one. It gives no calls."""
     recipe = released.recipe
+    cohort = cohort.in_agreed_names(released.plan.dictionary)
     scalings = {
         name: recipe.modalities[name].scaling.changed(needs_reference=True)
         for name in needing_reference(recipe, cohort.measurements, cohort.cancer == 0)
@@ -62,7 +64,9 @@ def awaiting_reference(released: ReleasedModel, cohort: Cohort, site: str) -> Re
 
 
 def recalibrated(released: ReleasedModel, site: Path) -> Refitted:
-    cohort, _ = with_repeats_merged(read_study_cohort(site))
+    cohort, _ = with_repeats_merged(
+        read_study_cohort(site).in_agreed_names(released.plan.dictionary)
+    )
     released = with_own_reference(released, cohort, site.resolve().name)
     plan = released.plan
     measurements = cohort.measurements.with_covariates(plan.features.covariates)

@@ -13,6 +13,7 @@ from oncofusion.preprocessing.measurements import Assay, Measurements
 from oncofusion.preprocessing.recipe import Recipe
 from oncofusion.record import Array
 from oncofusion.storage.scratch import partial_folder
+from oncofusion_client.data.dictionary import Dictionary, in_agreed_names
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.formats.block import uncensored
 from oncofusion_client.data.frames import Frames
@@ -26,9 +27,12 @@ type Source = str | Path | pd.DataFrame | Mapping[str, pd.DataFrame]
 _MIXED = "table"
 
 
-def read_source(source: Source, recipe: Recipe) -> tuple[Array, Measurements]:
+def read_source(
+    source: Source, recipe: Recipe, dictionary: Dictionary
+) -> tuple[Array, Measurements]:
     """Sample ids and measurements, in the source's order."""
     ids, measurements = _read_as_written(source, recipe)
+    measurements = _dealt(in_agreed_names(measurements, dictionary), recipe)
     return ids, in_fractions(measurements, ids, recipe)
 
 
@@ -40,7 +44,7 @@ def _read_as_written(source: Source, recipe: Recipe) -> tuple[Array, Measurement
         return _read_tables(path, None, recipe)
     frames = {_MIXED: source} if isinstance(source, pd.DataFrame) else dict(source)
     if found := _plain_numbers(frames, recipe):
-        return found[0], _dealt(found[1], recipe)
+        return found
     return _read_tables(Frames(frames), _MIXED if list(frames) == [_MIXED] else None, recipe)
 
 
@@ -74,7 +78,7 @@ def _read_tables(data: SiteData, only: str | None, recipe: Recipe) -> tuple[Arra
     else:
         cohort = read_cohort(data, labelled=False, modalities=list(recipe.modalities))
     order = np.argsort(cohort.file_position)
-    return cohort.sample_ids[order], _dealt(cohort.measurements[order], recipe)
+    return cohort.sample_ids[order], cohort.measurements[order]
 
 
 def _plain_numbers(

@@ -55,7 +55,7 @@ class TrainedModel:
             raise OncoFusionError(f"No model here is named {model!r}, only {some(self.names, 20)}.")
         if not 0 < prevalence < 1:
             raise OncoFusionError(f"The prevalence is a share between 0 and 1, not {prevalence}.")
-        ids, measurements = read_source(source, self.recipe)
+        ids, measurements = read_source(source, self.recipe, self.released.plan.dictionary)
         measurements = measurements.with_covariates(self.released.plan.features.covariates)
         require_the_models_panel(self.recipe, measurements)
         inputs = self.recipe.apply(measurements)

@@ -56,7 +56,11 @@ class ReleasedModel(Record):
         return self.recipe.with_scalings(self.reference.scalings if self.reference else {})
 
     def validation_plan(
-        self, sites: Iterable[str], with_training_sites: bool, epsilon: float | None
+        self,
+        sites: Iterable[str],
+        with_training_sites: bool,
+        epsilon: float | None,
+        delta: float = 1e-5,
     ) -> Plan:
         """With an epsilon, all that the sites release is differentially private."""
         if epsilon is None:
@@ -68,7 +72,7 @@ class ReleasedModel(Record):
                 "patient would change how the others are scored. It cannot be tested privately."
             )
         names = self.recipe.origins[:MOST_PRIVATE_TYPES]
-        privacy = Privacy(epsilon=epsilon, cancer_types=names)
+        privacy = Privacy(epsilon=epsilon, delta=delta, cancer_types=names)
         return self.plan.for_validating(sites, with_training_sites, privacy)
 
     @model_validator(mode="after")

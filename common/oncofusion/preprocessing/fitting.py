@@ -21,6 +21,7 @@ from oncofusion.preprocessing.steps import (
 from oncofusion.record import Array
 
 _LOG_UNIT_DEVIATIONS = 3  # below the mean logarithm, the logarithm turns linear
+_MANY_NEGATIVE = 0.25  # of a table's markers
 _QUANTILES = 9
 _BENDS = np.array([-6, -3, -1.5, -0.5, 0.5, 1.5, 3, 6])  # in deviations of a site's controls
 
@@ -41,11 +42,14 @@ def limiting(lower: Array, upper: Array, points: Points) -> Limiting:
     )
 
 
-def transforming(kind: Kind, raw: Points) -> Transforming:
+def transforming(kind: Kind, raw: Points, is_logged: bool = False) -> Transforming:
     """The kind's transform, for each marker whose values allow it."""
     transform = np.full(len(raw.values), Transform.IDENTITY)
     unit = np.ones(len(raw.values), np.float32)
-    if kind.transform is Transform.LOG:
+    # Concentrations are seldom negative, so where many markers are, all are logarithms already.
+    if kind.transform is Transform.LOG and not (
+        is_logged or np.mean(raw.lowest < 0) > _MANY_NEGATIVE
+    ):
         low_end = _low_end(raw)
         logs = (raw.lowest >= 0) & (low_end > 0)
         transform[logs] = Transform.LOG

@@ -14,6 +14,7 @@ from oncofusion.record import Array
 BELOW = -1
 MEASURED = 0
 ABOVE = 1
+UNKNOWN_LIMIT = 0.0  # the value of a censored cell that gives no number, such as `<LOD`
 # No fraction reaches this, even after normalisation has pushed it a little past 1.
 BEYOND_A_FRACTION = 1.5
 Notation = Literal["fraction", "percent"]
@@ -32,6 +33,7 @@ class Assay:
     unlisted: float = np.nan  # the value of other markers: 0 for genes with no variant in anyone
     # How the file wrote what are now fractions. None until that is settled, and for other values.
     notation: Notation | None = None
+    is_logged: bool = False  # the values are on a log scale already, or must stay as written
 
     def __getitem__(self, rows: Array) -> Assay:
         quality = {name: values[rows] for name, values in self.quality.items()}

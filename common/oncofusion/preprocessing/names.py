@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from oncofusion.errors import OncoFusionError
+from oncofusion.preprocessing.synonyms import TUMOUR_MARKERS
 from oncofusion.record import Array
 
 _PREFIXES = {"f": 1e-15, "p": 1e-12, "n": 1e-9, "u": 1e-6, "m": 1e-3, "d": 0.1, "": 1.0, "k": 1e3}
@@ -18,15 +19,24 @@ _NAME_AND_UNIT = re.compile(rf"(.+?)(?:\s*[(\[]\s*{_UNIT}\s*[)\]]|[\s,_]+(?=\w+/
 # Between two digits a separator matters: 1-11 is not 11-1.
 _SEPARATOR = re.compile(r"(?<=\w)[\s_.-]+(?=[^\W\d])|(?<=[^\W\d])[\s_.-]+(?=\w)")
 _MASS = re.compile(r"(?:m/?z|m)?[ _]?(\d{2,4}\.\d{3,})(\D.*|)", re.IGNORECASE)
-_SYNONYMS = {"ca199": "ca19-9", "ca153": "ca15-3", "ca724": "ca72-4", "cyfra211": "cyfra21-1"}
+_SYNONYMS = {
+    spelling: name
+    for name in ("ca19-9", "ca15-3", "ca72-4", "cyfra21-1")
+    for spelling in (name.replace("-", ""), name.replace("-", "."))
+}
 _PLAIN = str.maketrans({"\N{GREEK SMALL LETTER MU}": "u", "\N{EN DASH}": "-", "\N{HYPHEN}": "-"})
+
+
+def _plain(name: str) -> str:
+    text = unicodedata.normalize("NFKC", name).casefold().translate(_PLAIN)
+    return text.replace("mcg/", "ug/").replace("[iu]/", "iu/")  # as prescriptions and UCUM write
 
 
 def parse_marker(name: str) -> tuple[str, str, float]:
     """The marker's key, its kind of unit if the name gives one, and that unit's size."""
     if name.isalnum():
         return _SYNONYMS.get(key := name.casefold(), key), "", 1.0
-    text = unicodedata.normalize("NFKC", name).casefold().translate(_PLAIN)
+    text = _plain(name)
     kind = ""
     size = 1.0
     if found := _NAME_AND_UNIT.fullmatch(text):
@@ -38,14 +48,25 @@ def parse_marker(name: str) -> tuple[str, str, float]:
     return _SYNONYMS.get(key, key), kind, size
 
 
+_KEYS = [[parse_marker(name)[0] for name in names.split(", ")] for names in TUMOUR_MARKERS]
+ALIASES = {key: keys for keys in _KEYS for key in keys}
+
+
 def _mass(name: str) -> tuple[float, str] | None:
     """Of a name such as `m/z 180.0634` or `180.0634@5.2`, with whatever follows it."""
     found = _MASS.fullmatch(name)
     return (float(found[1]), found[2].casefold()) if found else None
 
 
+def with_unit_of(name: str, other: str) -> str:
+    """`name`, with the unit that `other` gives, if it gives one."""
+    text = _plain(other)
+    found = _NAME_AND_UNIT.fullmatch(text)
+    return f"{name} ({text[found.end(1) :].strip(' _,()[]')})" if found else name
+
+
 def is_unit(text: str) -> bool:
-    return bool(parse_marker(f"x ({text.strip('()[] ')})")[1])
+    return any(parse_marker(f"x ({own})")[1] for own in {text.strip(), text.strip("()[] ")})
 
 
 class Panel:
@@ -67,8 +88,14 @@ class Panel:
                     for name, found in zip(names, known, strict=True)
                     if not (found and _mass(name))
                 ]
-            for name in names if names != previous else ():
-                key, kind, _ = parse_marker(name)
+            parsed = [parse_marker(name) for name in names] if names != previous else []
+            listed = {key for key, *_ in parsed}
+            for name, (key, kind, _) in zip(names, parsed, strict=False):
+                if key not in spelling:
+                    aliases = (
+                        own for own in ALIASES.get(key, ()) if own in spelling and own not in listed
+                    )
+                    key = next(aliases, key)
                 if (
                     spelling.setdefault(key, name) != name
                     and kind
@@ -101,9 +128,19 @@ class Panel:
         """Each name's place here, or -1, and the factor from the unit here to that name's."""
         places = np.array([self._exact.get(name, -1) for name in names], np.intp)
         factors = np.ones(len(names), np.float32)
-        for index in np.flatnonzero(places < 0).tolist():
-            key, kind, size = parse_marker(names[index])
-            places[index] = place = self._by_key.get(key, -1)
+        unplaced = {at: parse_marker(names[at]) for at in np.flatnonzero(places < 0).tolist()}
+        for index, (key, kind, size) in unplaced.items():
+            place = self._by_key.get(key, -1)
+            if place < 0 and key in ALIASES:
+                # Unless the other name is asked for too, as when a marker has two assays.
+                asked = {parse_marker(name)[0] for name in names}
+                free = (
+                    self._by_key[own]
+                    for own in ALIASES[key]
+                    if own in self._by_key and own not in asked
+                )
+                place = next(free, -1)
+            places[index] = place
             if place >= 0 and kind:
                 _, own_kind, own_size = parse_marker(self.names[place])
                 if own_kind not in ("", kind):

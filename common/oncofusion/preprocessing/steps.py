@@ -131,6 +131,9 @@ class NormalScoring(Step):
         for points in (self.quantiles, self.scores):
             if points.ndim != 2 or points.shape[1] < 2 or (points[:, -1] <= points[:, 0]).any():
                 raise ValueError("the quantiles and their scores must rise")
+            # Among points out of order, the search for one value would start from another's place.
+            if (np.diff(points) < 0).any():
+                raise ValueError("the quantiles and their scores must never fall")
         return self
 
     def apply(self, values: Array, context: Context) -> Array:

@@ -19,6 +19,7 @@ from oncofusion.models import (
     name_clashes,
 )
 from oncofusion.models.names import ModelName
+from oncofusion.preprocessing.names import is_unit, parse_marker
 from oncofusion.preprocessing.origins import origin_key
 from oncofusion.settings import Settings, read_settings
 
@@ -41,6 +42,24 @@ class Range(Limits):
 
     lower: float = Field(gt=-1e30)
     upper: float = Field(lt=1e30)
+
+
+class DictionaryEntry(Settings):
+    """What else the sites may call a marker, and the unit that all convert it to."""
+
+    synonyms: list[str] = []
+    loinc: str | None = Field(None, pattern=r"^\d{1,7}-\d$")
+    unit: str | None = None
+
+    @field_validator("unit")
+    @classmethod
+    def _convertible(cls, unit: str | None) -> str | None:
+        if unit is not None and not is_unit(unit):
+            raise ValueError(f"{unit!r} is no mass, amount or activity per volume. Leave it out.")
+        return unit
+
+    def names(self, name: str) -> list[str]:
+        return [name, *self.synonyms, *filter(None, [self.loinc])]
 
 
 class Features(Settings):
@@ -249,6 +268,7 @@ class Plan(Settings):
     seed: int = Field(0, ge=0, lt=2**63)
     minimum_group_size: int = Field(DEFAULT_MINIMUM, ge=LEAST_MINIMUM, le=1000)
     acknowledge: list[Acknowledgement] = []
+    dictionary: dict[str, DictionaryEntry] = {}  # by marker
     features: Features = Features()
     training: Optimisation = Optimisation()
     network: NetworkSettings = NetworkSettings()
@@ -362,6 +382,16 @@ class Plan(Settings):
                 "under [privacy], each round is one step: remove training.local_steps."
             )
         return self
+
+    @field_validator("dictionary")
+    @classmethod
+    def _unambiguous(cls, entries: dict[str, DictionaryEntry]) -> dict[str, DictionaryEntry]:
+        owners: dict[str, str] = {}
+        for name, entry in entries.items():
+            for own in entry.names(name):
+                if (other := owners.setdefault(parse_marker(own)[0], name)) != name:
+                    raise ValueError(f"{own!r} names both {other!r} and {name!r}.")
+        return entries
 
     @field_validator("models")
     @classmethod

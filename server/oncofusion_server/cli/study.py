@@ -8,6 +8,7 @@ import typer
 
 from oncofusion.errors import OncoFusionError
 from oncofusion.terminal import (
+    Delta,
     Epsilon,
     Manifest,
     Overwrite,
@@ -42,6 +43,7 @@ def start(
     ] = None,
     with_training_sites: WithTrainingSites = False,
     epsilon: Epsilon = None,
+    delta: Delta = 1e-5,
     home: Home = HOME,
 ) -> None:
     """Propose a study to the sites. It runs once all have approved."""
@@ -55,7 +57,7 @@ def start(
         )
     if model:
         proposed = operations.start_validation(
-            opened, name, model, site or [], with_training_sites, epsilon
+            opened, name, model, site or [], with_training_sites, epsilon, delta
         )
     else:
         proposed = operations.start(opened, name, read_plan(plan, preset=preset), site or [])

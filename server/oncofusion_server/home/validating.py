@@ -11,7 +11,12 @@ from oncofusion_server.home.studies import Order, Study
 
 
 def start_validation(
-    study: Study, folder: Path, named: list[str], with_training_sites: bool, epsilon: float | None
+    study: Study,
+    folder: Path,
+    named: list[str],
+    with_training_sites: bool,
+    epsilon: float | None,
+    delta: float,
 ) -> list[str]:
     """At the `named` sites, or else at all that are enrolled. Returns those that it leaves out."""
     model = read_model(folder)
@@ -29,7 +34,9 @@ def start_validation(
     given = GivenModel(
         trained_on=model.trained_on, training_sites=trained if with_training_sites else []
     )
-    study.start(model.validation_plan(sites, with_training_sites, epsilon), sites, folder, given)
+    study.start(
+        model.validation_plan(sites, with_training_sites, epsilon, delta), sites, folder, given
+    )
     return left_out
 
 

@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion.modalities import kind_of
+from oncofusion.modalities import METHYLATION, kind_of
 from oncofusion.preprocessing.names import Panel
 from oncofusion.preprocessing.points import Points
 from oncofusion.preprocessing.recipe import Recipe
@@ -64,6 +64,7 @@ def describe_sites(
     check_shared_markers(spec.plan, sites)
     check_plan_names(spec.plan, sites)
     _check_remarks(spec.plan, sites, findings)
+    _check_notations(spec.plan, sites)
     _check_scales(spec.plan, sites, findings)
     return sites
 
@@ -229,6 +230,23 @@ def _check_restating(
             'real, add acknowledge = ["restated_label"] to the plan.'
         )
     findings.add(FindingKind.SEPARATES_SMALL_SITE, modality, markers, [site])
+
+
+def _check_notations(plan: Plan, sites: dict[str, Description]) -> None:
+    """A site's methylation is in no notation if it is neither fractions nor percents."""
+    assays = {
+        name: site.assays[METHYLATION.name]
+        for name, site in sites.items()
+        if METHYLATION.name in site.assays
+    }
+    others = [name for name, assay in assays.items() if not assay.notations]
+    if 0 < len(others) < len(assays) and "different_scales" not in plan.acknowledge:
+        raise OncoFusionError(
+            f"At {some(others)}, methylation is not between 0 and 1 or 100, as it is at the other "
+            'sites. If it is in M-values, give scale = "m-values" in site.toml there, which '
+            "converts "
+            'them. If the difference is meant, add acknowledge = ["different_scales"] to the plan.'
+        )
 
 
 def _check_scales(plan: Plan, sites: dict[str, Description], findings: Findings) -> None:

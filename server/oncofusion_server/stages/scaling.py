@@ -64,7 +64,7 @@ def agree_scaling(
     raw = pooled.points
     steps: list[Step] = [
         limiting(pooled.lower, pooled.upper, raw),
-        transforming(kind_of(modality), raw),
+        transforming(kind_of(modality), raw, any(own.is_logged for own in summaries)),
     ]
     centre, scale = raw.moments(through(steps, raw.values))
     sparse = (raw.total == 0) | (raw.total < (1 - features.max_missing) * pooled.measured)

@@ -1,7 +1,8 @@
 """What one source measured, and the joining of such blocks into a modality."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ class Reading:
     source: AssaySource
     roster: Roster
     report: ReadingLog
+    modality: str = ""
+    collected: Callable[[int], datetime] = lambda row: datetime.min  # by row; raises ValueError
+    more_sources: Sequence[AssaySource] = ()  # of variants, that are counted with this one
 
     @property
     def folder(self) -> Path:
@@ -119,6 +123,7 @@ def join(blocks: list[Block], place_of_row: Array) -> Assay:
         censoring=censoring,
         quality=quality,
         build=next(iter(builds), ""),
+        is_logged=any(block.assay.is_logged for block in blocks),
         open_panel=any(block.assay.open_panel for block in blocks),
     )
 

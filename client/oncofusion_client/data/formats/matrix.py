@@ -1,5 +1,6 @@
 """Tables of plain numbers, read whole: typed columns as they are, and large text on every core."""
 
+import re
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -12,16 +13,18 @@ lazy from pyarrow import csv
 
 from oncofusion.record import Array
 from oncofusion_client.data.formats.block import require_size
+from oncofusion_client.data.layout import AssaySource
 from oncofusion_client.data.numbers import LARGEST
-from oncofusion_client.data.rows import MAX_CELLS, MAX_LINE_BYTES, Rows, open_bytes
-from oncofusion_client.data.table import Table, tidy
+from oncofusion_client.data.rows import COMPRESSED, MAX_CELLS, MAX_LINE_BYTES, Rows, open_bytes
+from oncofusion_client.data.table import Table
+from oncofusion_client.data.words import tidy
 from oncofusion_client.local.cores import core_count
 
 _BLOCK_BYTES = 2**22
 
 
 def read_typed_matrix(
-    table: Table, name_column: int | None, value_columns: list[int]
+    table: Table[AssaySource], name_column: int | None, value_columns: list[int]
 ) -> tuple[list[str], Array] | None:
     """Each row's name, and [rows, value columns], from a DataFrame or a Parquet file.
 
@@ -29,7 +32,7 @@ def read_typed_matrix(
     """
     rows = table.rows
     source = table.source
-    is_special = source.where or source.header or table.header_line != 1
+    is_special = table.where or source.header or source.not_samples or table.header_line != 1
     if isinstance(rows, Rows) or is_special or name_column is None:
         return None
     values = rows.numbers(value_columns)
@@ -45,7 +48,7 @@ def read_typed_matrix(
     return names, values
 
 
-def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
+def read_plain_matrix(table: Table[AssaySource]) -> tuple[list[str], Array] | None:
     """The first column, and the rest as numbers.
 
     None if the file is small, or has anything unusual: the general reader then takes it, and names
@@ -53,7 +56,13 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     """
     source = table.source
     delimiter = table.rows.delimiter
-    special = source.where or source.missing or source.decimal == "," or delimiter == ";"
+    special = (
+        table.where
+        or source.missing
+        or source.not_samples
+        or source.decimal == ","
+        or delimiter in "; "
+    )
     is_large_text = isinstance(table.rows, Rows) and table.rows.is_large
     if not is_large_text or special or table.id_column() != 0:
         return None
@@ -61,7 +70,7 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
     width = len(table.columns) - 1
     # Pages that are never written cost nothing, so reserve room for the most that could come.
     most_cells = min(
-        MAX_CELLS, path.stat().st_size * (4 if path.suffix.lower() == ".gz" else 1) // 2
+        MAX_CELLS, path.stat().st_size * (4 if path.suffix.lower() in COMPRESSED else 1) // 2
     )
     matrix = np.empty((most_cells // width + 1, width), np.float32)
     filled = 0
@@ -73,6 +82,8 @@ def read_plain_matrix(table: Table) -> tuple[list[str], Array] | None:
                 file.readline(MAX_LINE_BYTES)
             while block := file.read(_BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
                 lines = list(filter(None, block.splitlines()))
+                if source.until and lines and re.search(source.until.encode(), lines[-1][:100]):
+                    lines.pop()
                 rows = matrix[filled : filled + len(lines)]
                 filled = filled + len(lines)
                 require_size(table.name, filled, width)

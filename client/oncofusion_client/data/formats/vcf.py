@@ -1,95 +1,132 @@
-"""VCF files, through pysam: one per sample, or one with a column per sample."""
+"""VCF files, through pysam: one or two for each sample, or one with a column for each."""
 
-import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from oncofusion.errors import OncoFusionError, some
-from oncofusion_client.data.formats.block import Block, Reading
-from oncofusion_client.data.formats.genome import (
-    Regions,
-    build_named_in,
-    chromosome,
-    import_pysam,
-    one_build,
-)
+from oncofusion_client.data.formats.block import Reading
+from oncofusion_client.data.formats.genome import build_named_in, import_pysam
 from oncofusion_client.data.formats.variants import (
     Calls,
+    Found,
+    Support,
     Variant,
     in_white_cells,
-    panel_of,
     passes,
-    variant_block,
+    within,
+)
+from oncofusion_client.data.formats.vcf_records import (
+    Allele,
+    allele_of,
+    is_genotyped,
+    real_alleles,
+    severities,
+    support,
 )
 from oncofusion_client.data.layout import files_of
 
-_PLASMA = r"plasma|cfdna|ctdna|tumou?r"
-_WHITE_CELLS = r"normal|wbc|buffy|germline|pbmc"
-Allele = tuple[str, int, str, str]
+_PLASMA = ("plasma|cfdna|ctdna", "tumou?r")  # the first is preferred
+_WHITE_CELLS = "normal|wbc|buffy|germline|pbmc"
+_KIND_OF_VARIANT = re.compile(r"(?<![a-z])(snv|snp|indel)s?(?![a-z])", re.IGNORECASE)
+_PRESENT = Support(reads=2)  # called in white cells, with no counts
+
+WhiteAlleles = dict[Allele, Support]
 
 
-def read_vcfs(reading: Reading) -> Iterator[Block]:
+def read_vcfs(reading: Reading, found: Found) -> None:
     source = reading.source
-    panel = panel_of(reading)
-    name = str(reading.folder / reading.source.file)
-    paths = files_of(reading.folder, source.white_cell_files) if source.white_cell_files else []
-    white_files = {reading.sample_of(path): path for path in paths}
+    name = str(reading.folder / source.file)
+    white_files = defaultdict[str, list[Path]](list)
+    for path in (
+        files_of(reading.folder, source.white_cell_files) if source.white_cell_files else ()
+    ):
+        white_files[reading.sample_of(path).casefold()].append(path)
     matcher = reading.matcher(name)
-    samples = dict[int, Calls]()
-    builds = {}
     for path in files_of(reading.folder, source.file):
         with _open(path) as file:
-            builds[build_named_in(str(file.header))] = str(path)
-            columns, white_column = _columns(reading, path, list(file.header.samples))
-            rows = {
-                column: matcher.row(sample, f"file {path.name}")
-                for column, sample in columns.items()
+            found.builds[build_named_in(str(file.header))] = str(path)
+            samples, white_column = _columns(reading, path, file.header)
+            # A caller may write substitutions and indels to two files.
+            part = (_KIND_OF_VARIANT.findall(path.name) or [""])[-1].casefold()
+            calls = {
+                column: found.samples.setdefault(row, Calls())
+                for column, sample in samples.items()
+                if (row := matcher.row(sample, f"file {path.name}", part)) is not None
             }
-            calls = {column: Calls() for column, row in rows.items() if row is not None}
-            samples |= {row: calls[column] for column, row in rows.items() if row is not None}
-            known = {column: _alleles(white_files.get(columns[column])) for column in calls}
-            if white_files and (
-                alone := [columns[key] for key in calls if columns[key] not in white_files]
-            ):
+            own_files = {
+                column: white_files.get(samples[column].casefold(), []) for column in calls
+            }
+            if white_files and (alone := [samples[key] for key in calls if not own_files[key]]):
                 reading.report.notes.append(f"{path}: no white-cell file for {some(alone)}.")
+            white = {column: _white_alleles(paths) for column, paths in own_files.items()}
             for record in file:
-                _add(record, calls, white_column, known, panel, source.filters)
+                for column, own in calls.items():
+                    _add(reading, found, own, record, column, white_column, white[column])
     matcher.finish()
-    variants = [variant for own in samples.values() for variant in own.variants]
-    if variants and not panel and not any(variant.genes for variant in variants):
+    variants = [variant for own in found.samples.values() for variant in own.variants.values()]
+    if variants and not found.panel and not any(any(own.severities) for own in variants):
         raise OncoFusionError(
             f"{name}: no variant names its gene. Annotate them, or give `regions`."
         )
-    yield variant_block(name, reading, samples, panel, one_build(builds, source.build))
 
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
+    """As a stream, since pysam cannot seek in a file of plain gzip."""
     try:
-        with import_pysam().VariantFile(str(path.absolute())) as file:
+        with path.open("rb") as content, import_pysam().VariantFile(content) as file:
             yield file
-    except (ValueError, OSError, RuntimeError) as error:
-        raise OncoFusionError(f"{path}: not a VCF that can be read ({error}).") from None
+    except (ValueError, OSError, RuntimeError, TypeError, IndexError) as error:
+        # pysam's own words say nothing where the header or a record's columns are incomplete.
+        cause = "it is incomplete" if isinstance(error, TypeError | IndexError) else error
+        raise OncoFusionError(f"{path}: not a VCF that can be read ({cause}).") from None
 
 
-def _columns(reading: Reading, path: Path, names: list[str]) -> tuple[dict[str, str], str | None]:
-    """The sample of each plasma column, and the column of white cells."""
+def _columns(reading: Reading, path: Path, header: Any) -> tuple[dict[str | None, str], str | None]:
+    """The sample of each plasma column, and the column of white cells. There may be no column."""
     source = reading.source
+    names = list(header.samples)
     sample = reading.sample_of(path)
-    white = [
-        name for name in names if re.search(source.white_cells or _WHITE_CELLS, name, re.IGNORECASE)
+    declared = {record.key: record.value for record in header.records}
+
+    def matching(*patterns: str | None) -> list[str]:
+        found = (
+            [name for name in names if re.search(own, name, re.IGNORECASE)]
+            for own in patterns
+            if own
+        )
+        return next(filter(None, found), [])
+
+    def named(key: str) -> list[str]:
+        return [name for name in names if name == declared.get(key)]
+
+    white = matching(source.white_cells) or named("normal_sample")
+    known = [name for name in names if name in reading.roster and name not in white]
+    is_joint = len(known) > 1 and (known == names or sample not in reading.roster)
+    if is_joint and not (source.plasma or white):
+        return {name: name for name in names}, None
+    if len(names) < 2 and not white:
+        return (
+            {names[0]: known[0] if known and sample not in reading.roster else sample}
+            if names
+            else {None: sample}
+        ), None
+    white = white or [
+        name for name in matching(_WHITE_CELLS) if name not in known[:1] or len(known) > 1
     ]
-    others = [name for name in names if name not in white]
-    if not (source.plasma or white) and others and all(name in reading.roster for name in others):
-        return {name: name for name in others}, None
-    plasma = [name for name in others if re.search(source.plasma or _PLASMA, name, re.IGNORECASE)]
-    plasma = plasma or ([] if source.plasma else others)
-    if len(plasma) != 1 or len(white) > 1 or len(others) > 1:
+    names = [name for name in names if name not in white]
+    plasma = (
+        matching(source.plasma)
+        if source.plasma
+        else named("tumor_sample") or matching(*_PLASMA) or known or names
+    )
+    if len(plasma) != 1 or len(white) > 1:
         raise OncoFusionError(
-            f"{path}: among the columns {some(names) or '(none)'}, which is the plasma, and which "
+            f"{path}: among the columns {some(header.samples)}, which is the plasma, and which "
             f"the white cells? Give `plasma` and `white_cells` in site.toml."
         )
     return {plasma[0]: plasma[0] if plasma[0] in reading.roster else sample}, next(
@@ -98,99 +135,68 @@ def _columns(reading: Reading, path: Path, names: list[str]) -> tuple[dict[str, 
 
 
 def _add(
+    reading: Reading,
+    found: Found,
+    calls: Calls,
     record: Any,
-    calls: dict[str, Calls],
+    column: str | None,
     white_column: str | None,
-    known: dict[str, set[Allele]],
-    panel: Regions | None,
-    accepted: list[str],
+    white_alleles: WhiteAlleles,
 ) -> None:
-    for index, alt in enumerate(record.alts or ()):
-        for column, own in calls.items():
-            _, fraction, depth = _support(record, column, index)
-            own.depths += [depth] if depth > 0 else []
-            genotype = record.samples[column].get("GT") or ()
-            called = fraction > 0 or (math.isnan(fraction) and index + 1 in genotype)
-            if (
-                not (called and passes(record.filter.keys(), accepted))
-                or _allele(record, alt) in known[column]
-            ):
-                continue
-            if white_column and in_white_cells(
-                *_support(record, white_column, index)[:2], fraction
-            ):
-                continue
-            genes, consequence = _annotation(record, alt)
-            genes = panel.at(record.chrom, record.start) if panel else genes
-            if genes or not panel:
-                own.variants.append(Variant(genes, fraction, consequence))
-
-
-def _support(record: Any, column: str, index: int) -> tuple[float, float, float]:
-    """Reads with the alternative allele, their fraction, and the depth. Callers differ."""
-    call = record.samples[column]
-
-    def numbers(key: str) -> list[float]:
-        value = call.get(key)
-        values = value if isinstance(value, tuple) else (value,)
-        return [] if None in values else [float(item) for item in values]
-
-    alt = record.alts[index]
-    depths = numbers("AD")
-    reads = math.nan
-    depth = math.nan
-    if len(depths) == len(record.alleles):
-        reads = depths[index + 1]
-        depth = sum(depths)
-    elif depths and numbers("RD"):  # VarScan
-        reads = depths[0]
-        depth = depths[0] + numbers("RD")[0]
-    elif numbers("TIR"):  # Strelka's indels
-        reads = numbers("TIR")[0]
-        depth = numbers("TIR")[0] + numbers("TAR")[0]
-    elif numbers(f"{alt}U"):  # Strelka's substitutions
-        reads = numbers(f"{alt}U")[0]
-        depth = sum(numbers(f"{base}U")[0] for base in "ACGT")
-    elif len(fractions := numbers("AF") or numbers("VAF") or numbers("FA")) > index:
-        depth = (numbers("DP") or [math.nan])[0]
-        return (
-            fractions[index] * depth if depth > 0 else 2 * bool(fractions[index]),
-            fractions[index],
-            depth,
-        )
-    return reads, reads / depth if depth else 0.0, depth
-
-
-def _annotation(record: Any, alt: str) -> tuple[set[str], str]:
-    """From SnpEff's ANN, VEP's CSQ, or a plain GENE field."""
-    info = record.info
-    if key := next((key for key in ("ANN", "CSQ") if key in info), None):
-        layout = record.header.info[key].description.partition(":")[2]
-        fields = [name.strip(" '\"") for name in layout.split("|")]
-        texts = [info[key]] if isinstance(info[key], str) else info[key]
-        entries = [dict(zip(fields, text.split("|"), strict=False)) for text in texts]
-        entries = [entry for entry in entries if entry.get("Allele") == alt] or entries
-        effects = [
-            (
-                entry.get("Gene_Name") or entry.get("SYMBOL", ""),
-                entry.get("Annotation") or entry.get("Consequence", ""),
+    source = reading.source
+    own_filters = (record.samples[column].get("FT") if column else None) or ()
+    filters = [
+        *record.filter,
+        *(own_filters.split(";") if isinstance(own_filters, str) else filter(None, own_filters)),
+    ]
+    for index in real_alleles(record):
+        plasma = support(record, column, index, source.value)
+        if source.scale == "percent":
+            plasma = plasma._replace(fraction=plasma.fraction / 100)
+        if plasma.fraction > 1 or plasma.fraction < 0:
+            raise ValueError(
+                f"an allele fraction of {plasma.fraction:g} at {record.chrom}:{record.pos}. For "
+                'percent, set scale = "percent"'
             )
-            for entry in entries
-        ]
-        effects = [
-            effect for effect in effects if not re.search("stream|intergenic", effect[1])
-        ] or effects[:1]
-        return {gene for gene, _ in effects if gene}, " ".join(effect for _, effect in effects)
-    gene = info["GENE"] if "GENE" in info else ()  # noqa: SIM401 - pysam's get raises
-    return {gene} if isinstance(gene, str) else set(gene), ""
+        calls.depths += [plasma.depth] if plasma.depth > 0 else []
+        genotyped = is_genotyped(record, column, index)
+        # Among several samples' columns, one with neither a genotype nor counts has no call.
+        is_called = (
+            (plasma.is_known or "GT" not in record.format) if genotyped is None else genotyped
+        )
+        if not is_called or plasma.is_absent or not passes(filters, source.filters):
+            continue
+        allele = allele_of(record, index)
+        whites = [white_alleles.get(allele, Support())]
+        whites += [_in_column(record, white_column, index)] if white_column else []
+        if any(in_white_cells(white, plasma.fraction) for white in whites):
+            continue
+        genes = severities(record, index)
+        if found.panel and not (genes := within(found.panel, record.chrom, record.start, genes)):
+            continue
+        calls.variants[allele] = Variant(genes, plasma.fraction)
 
 
-def _allele(record: Any, alt: str) -> Allele:
-    return chromosome(record.chrom), record.pos, record.ref, alt
+def _in_column(record: Any, column: str | None, index: int) -> Support:
+    found = support(record, column, index)
+    return _PRESENT if not found.is_known and is_genotyped(record, column, index) else found
 
 
-def _alleles(path: Path | None) -> set[Allele]:
-    if path is None:
-        return set()
-    with _open(path) as file:
-        return {_allele(record, alt) for record in file for alt in record.alts or ()}
+def _white_alleles(paths: list[Path]) -> WhiteAlleles:
+    """A record with neither counts nor a genotype is a call."""
+    alleles = {}
+    for path in paths:
+        with _open(path) as file:
+            names = list(file.header.samples)
+            white = [name for name in names if re.search(_WHITE_CELLS, name, re.IGNORECASE)]
+            if len(names) > 1 and len(white) != 1:
+                raise OncoFusionError(
+                    f"{path}: which of {some(names)} holds the white cells? Keep only that column."
+                )
+            column = next(iter(white or names), None)
+            for record in file:
+                for index in real_alleles(record):
+                    own = _in_column(record, column, index)
+                    is_bare = not own.is_known and "GT" not in record.format
+                    alleles[allele_of(record, index)] = _PRESENT if is_bare else own
+    return alleles

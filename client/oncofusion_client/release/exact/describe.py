@@ -13,7 +13,7 @@ from oncofusion.disclosure.groups import (
 from oncofusion.disclosure.members import GROUPS_OF_AN_ORIGIN
 from oncofusion.disclosure.partition import groups_by_level, named_levels
 from oncofusion.disclosure.sketches import Detail, blurred_counts, sketch, sketched_patients
-from oncofusion.preprocessing.measurements import ABOVE, BELOW, Assay
+from oncofusion.preprocessing.measurements import Assay
 from oncofusion.preprocessing.scaling import apply_stated_limits
 from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.protocol.exchanges.describe import AssaySummary, CohortCounts, Description, Sketch
@@ -22,6 +22,7 @@ from oncofusion.study.folds import cv_fold_count
 from oncofusion.study.plan import Limits, Plan
 from oncofusion_client.local.inclusion import Admitted
 from oncofusion_client.local.leaks import restating_markers, unflagged_limits
+from oncofusion_client.local.limits import at_limits, printed_limits
 from oncofusion_client.local.patients import PatientGroups
 from oncofusion_client.release.exact.confounding import confounders
 
@@ -117,8 +118,7 @@ def _summarise(
     secret: np.random.Generator,
 ) -> AssaySummary:
     """`markers` counts those of all the site's modalities."""
-    lower = assay.values.max(axis=0, where=assay.censoring == BELOW, initial=-NO_LIMIT)
-    upper = assay.values.min(axis=0, where=assay.censoring == ABOVE, initial=NO_LIMIT)
+    lower, upper = printed_limits(assay.values, assay.censoring, minimum)
     lower = np.maximum(lower, inferred[0])
     upper = np.minimum(upper, inferred[1])
     floor, ceiling = apply_stated_limits(assay.markers, lower, upper, stated)
@@ -134,9 +134,8 @@ def _summarise(
         for start in range(0, len(by_name), _MARKERS_AT_ONCE):
             span = by_name[start : start + _MARKERS_AT_ONCE]
             censoring = assay.censoring[:, span][rows]
-            values = np.where(censoring == BELOW, floor[span], assay.values[:, span][rows])
-            values = np.where(censoring == ABOVE, ceiling[span], values)
-            piece = sketch(values.clip(floor[span], ceiling[span]), detail, minimum, secret)
+            values = at_limits(assay.values[:, span][rows], censoring, floor[span], ceiling[span])
+            piece = sketch(values, detail, minimum, secret)
             means[span] = piece.means
             sizes[span] = piece.sizes
             censored = np.count_nonzero(censoring, axis=0)
@@ -148,6 +147,7 @@ def _summarise(
         markers=assay.markers,
         build=assay.build,
         notations=[assay.notation] if assay.notation else [],
+        is_logged=assay.is_logged,
         unlisted_are_zero=assay.unlisted == 0,
         lower=lower,
         upper=upper,

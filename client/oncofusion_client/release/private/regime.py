@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 
-from oncofusion.errors import OncoFusionError
 from oncofusion.models.protocol import Update
 from oncofusion.privacy.accounting import Charge
 from oncofusion.privacy.budget import Purpose, is_within, site_budget
@@ -22,11 +21,9 @@ from oncofusion.protocol.refusal import Reason
 from oncofusion.record import Array
 from oncofusion.study.plan import RegimeName
 from oncofusion.study.spec import StudySpec
-from oncofusion_client.data.cohort import Cohort
 from oncofusion_client.local.inclusion import admit_privately
 from oncofusion_client.local.local_study import LocalStudy
 from oncofusion_client.local.patients import PatientSplit
-from oncofusion_client.release.exact.fingerprints import has_trained
 from oncofusion_client.release.keyring import Keyring
 from oncofusion_client.release.private import counts
 from oncofusion_client.release.private.noise import Curator, secret_generator
@@ -41,7 +38,6 @@ _NOISED_REPLIES = {exchange.reply for exchange in MENU if exchange.regime is Reg
 class PrivateRegime(Regime):
     def __init__(self, spec: StudySpec, site: Site, keyring: Keyring, cores: Executor) -> None:
         cohort = site.cover(spec, admit_privately(site.cohort(), spec.plan, site.name))
-        _require_new_patients(spec, cohort)
         self._patients = PatientSplit(cohort, spec, site.name)
         self._privacy = spec.plan.required_privacy
         markers = {name: own.markers for name, own in cohort.measurements.assays.items()}
@@ -148,15 +144,3 @@ class PrivateRegime(Regime):
 def _require_grids(grids: dict[str, Array], names: Iterable[str]) -> None:
     fit = all(grid.ndim == 1 and len(grid) <= MOST_EDGES for grid in grids.values())
     require_in_plan(fit and set(grids) == set(names), "Not a grid for each model.")
-
-
-def _require_new_patients(spec: StudySpec, cohort: Cohort) -> None:
-    """No noised reply could say that the model to be tested knows them."""
-    model = spec.given and spec.given.trained_on
-    if model and "training_sites" not in spec.plan.acknowledge:
-        measurements = cohort.measurements.with_covariates(spec.plan.features.covariates)
-        if has_trained(measurements, cohort.patient_ids, model):
-            raise OncoFusionError(
-                "This model was fitted on this site's patients, so a test here would be too good. "
-                "To test it all the same, start again with --with-training-sites."
-            )

@@ -16,6 +16,7 @@ from oncofusion.record import Array, require_shapes
 MOMENTUM = 0.5  # low, since there are only a few dozen steps
 _ROWS_AT_ONCE = 2048
 _MIN_SHARE_OF_TERMS = 0.05
+_MOST_UNDERFLOW = 1e-28  # ten billion squares, each under the smallest normal float
 
 
 class Private(NetworkModel):
@@ -116,6 +117,9 @@ def clipped(uses: list[Use], samples: int) -> list[Use]:
             magnitude += terms.abs().sum(dim=(1, 2))
     # Terms of both signs can cancel to rounding error, which must never pass for a small norm.
     squares = torch.maximum(squares, _MIN_SHARE_OF_TERMS * magnitude)
+    # Nor may outputs whose squares underflow, beside inputs that are huge.
+    largest = torch.cat([gram.flatten(1, 2) for gram in grams.values()], dim=1).amax(dim=1)
+    squares.add_(largest, alpha=_MOST_UNDERFLOW)
     factor = squares.clamp(min=1).rsqrt()
     if not squares.isfinite().all():  # an overflow must not let one patient spoil the sum
         factor = factor.nan_to_num(0)

@@ -65,6 +65,7 @@ def checked(vector: Array, outputs: int, members: int, markers: int) -> Array:
     right = nodes[splits, RIGHT]
     if (
         (right < 2).any()
+        or (nodes[:, [MARKER, RIGHT, MEMBER]] % 1).any()
         or (splits + right >= len(nodes)).any()
         or (nodes[:, MARKER] >= markers).any()
         or (nodes[:, MEMBER] >= members).any()

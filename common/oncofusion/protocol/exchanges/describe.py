@@ -50,6 +50,7 @@ class AssaySummary(Record):
     build: str = ""
     notations: list[Notation] = []  # in which it may have written fractions
     unlisted_are_zero: bool = False
+    is_logged: bool = False
     # Markers with limits inferred from ties, with one value only, and that restate the label.
     remarks: dict[Literal["unflagged_limits", "constant_at_site", "restated_label"], list[str]] = {}
     lower: Limit  # the highest flagged lower limit of each marker

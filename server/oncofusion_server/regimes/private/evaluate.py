@@ -28,9 +28,11 @@ from oncofusion_server.stages.evaluated import Evaluated, Validations
 
 # Likelihood ratios, on the log scale, for a finished model. A new site's scores may lie anywhere.
 WIDE_GRID = 1.5 * np.sinh(np.linspace(-2.1, 2.1, 15))
-_SCORE_STEPS = np.linspace(-1.65, 1.65, 7)  # in deviations from where the classes meet
+_CELLS = 8
+_DOUBT_OF_A_TIE = 0.06  # in the chance that the cancer of a tied pair scores higher
+_FINE_CELLS = 50
+_UNSEEN = 1e-3
 _REPLICATES = 2000
-_ONE_DEVIATION_UP = 0.841  # as a quantile of the normal
 _CLEAR_OF_NOISE = 4  # deviations. A ratio with a noisier denominator is far from normal
 
 
@@ -94,11 +96,15 @@ def evaluate_privately(
 
 def score_grid(cancers: Distribution, controls: Distribution) -> Array:
     """Cells go where the classes overlap, whatever the prevalence and the model's strength."""
-    centres, upper = np.array(
-        [part.quantile(np.array([0.5, _ONE_DEVIATION_UP])) for part in (cancers, controls)]
-    ).T
-    spreads = upper - centres
-    return np.average(centres, weights=1 / spreads) + _SCORE_STEPS * 2 / (1 / spreads).sum()
+    shares = np.linspace(0, 1, _FINE_CELLS + 1)
+    fine = np.unique([own.quantile(shares) for own in (cancers, controls)])
+    first, second = (np.diff(own.share_below(fine)) for own in (cancers, controls))
+    # This spacing leaves the fewest pairs tied, with a floor for where the overlap is unseen.
+    weight = np.cbrt((first * second + _UNSEEN * (first + second) ** 2) * np.diff(fine))
+    if not weight.any():
+        return np.full(_CELLS - 1, fine[0])
+    reached = np.append(0, weight.cumsum()) / weight.sum()
+    return np.interp(np.arange(1, _CELLS) / _CELLS, reached, fine)
 
 
 def total_of(sites: list[Noised]) -> Noised:
@@ -150,7 +156,8 @@ def figures(
         values, sizes = replicated[metric]
         if size > _CLEAR_OF_NOISE * sizes.std():
             reach = np.ptp(np.quantile(values, [0.025, 0.975])) / 2
-            found[metric] = float(value), float(reach / Z95) ** 2, float(size)
+            variance = float(reach / Z95) ** 2 + (metric == "auroc") * _binning(noised) ** 2
+            found[metric] = float(value), variance, float(size)
     return found
 
 
@@ -186,6 +193,13 @@ def _metrics(tables: dict[str, Array], privacy: Privacy) -> dict[str, tuple[Arra
         found["origin_top1"] = share(tables["origins"], 0, slice(2, 3))
         found["origin_top2"] = share(tables["origins"], 0, slice(1, 3))
     return found
+
+
+def _binning(noised: Noised) -> float:
+    """The doubt in the area from the order within cells, which is unknown."""
+    shares = noised.tables["scores"].clip(0)
+    tied = (shares / shares.sum(axis=1, keepdims=True)).prod(axis=0).sum()
+    return float(_DOUBT_OF_A_TIE * tied)
 
 
 def _area(scores: Array) -> Array:

@@ -29,7 +29,7 @@ _ITERATIONS = 10
 _MISFIT = 0.03  # of the patients: no marker is exactly log-normal
 _MARKERS_AT_ONCE = 16  # so that their likelihoods stay in the cache
 _MEDIAN_SQUARE = 0.455  # of a standard normal
-_CLEAR_OF_NOISE = 6  # deviations
+_CLEAR_OF_NOISE = 5  # deviations
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def fit_magnitudes(positive: Array, negative: Array, patients: Array, noise: Arr
     variance = noise**2 + (_MISFIT * patients) ** 2
     spans = [slice(at, at + _MARKERS_AT_ONCE) for at in range(0, len(noise), _MARKERS_AT_ONCE)]
     parts = [_by_cell(positive[own], negative[own], patients[own], variance[own]) for own in spans]
-    likelihoods, offsets, variances = map(np.concatenate, zip(*parts, strict=True))
+    likelihoods, offsets, variances, evidence = map(np.concatenate, zip(*parts, strict=True))
     chances = _with_shared_prior(likelihoods)
 
     def flat(cells: Array) -> Array:
@@ -65,7 +65,7 @@ def fit_magnitudes(positive: Array, negative: Array, patients: Array, noise: Arr
         spread=spread,
         error=error,
         negative=_NEGATIVE_SHARES[chances.sum(axis=(2, 3)).argmax(axis=1)],
-        is_clear=(patients > _CLEAR_OF_NOISE * noise) & (error < spread),
+        is_clear=(evidence > _CLEAR_OF_NOISE**2 / 2) & (error < spread),
     )
 
 
@@ -85,7 +85,10 @@ def _grid() -> tuple[Array, Array, Array, Array]:
 
 
 def _by_cell(positive: Array, negative: Array, patients: Array, variance: Array) -> list[Array]:
-    """[markers, signs, spreads, bins]: the likelihood, and the mean and variance of the offset."""
+    """[markers, signs, spreads, bins]: the likelihood, and the mean and variance of the offset.
+
+    Last comes each marker's best log likelihood, over that of noise alone.
+    """
     waves, squares, offsets, sizes = _grid()
     share = _NEGATIVE_SHARES[:, None]
     mixed = ((1 - share) * positive[:, None] + share * negative[:, None]).astype("f4")
@@ -94,7 +97,8 @@ def _by_cell(positive: Array, negative: Array, patients: Array, variance: Array)
     match -= patients.astype("f4")[:, None, None] * energy
     match *= (patients / variance).astype("f4")[:, None, None]
     # The floor keeps every cell possible, and every number clear of the slow subnormal range.
-    match -= match.max(axis=(1, 2), keepdims=True)
+    best = match.max(axis=(1, 2))
+    match -= best[:, None, None]
     likelihood = np.exp(np.maximum(match, -50, out=match), out=match)
     starts = sizes.cumsum() - sizes
     total = np.add.reduceat(likelihood, starts, axis=2)
@@ -103,7 +107,7 @@ def _by_cell(positive: Array, negative: Array, patients: Array, variance: Array)
     mean = first / total
     shape = (*mixed.shape[:2], len(_SPREADS), len(_BINS))
     parts = (total / sizes.astype("f4"), mean, (second / total - mean**2).clip(1e-8))
-    return [part.reshape(shape) for part in parts]
+    return [*(part.reshape(shape) for part in parts), best]
 
 
 def _with_shared_prior(likelihoods: Array) -> Array:

@@ -38,9 +38,10 @@ _SHAPES = {
     (0.5, 0.8): 0.7,
 }
 # A normal curve may have a second hump, as where one marker is raised in a benign condition.
-_HUMPS = np.array([*product(np.arange(-1.5, 4, 0.5), (0.5, 1.5))])  # centres and spreads
-_HUMP_SHARES = np.array([0.04, 0.1, 0.2, 0.4])
+_HUMPS = np.array([*product(np.arange(-1.5, 5, 0.75), (0.5, 1.5, 3.5))])  # centres and spreads
+_HUMP_SHARES = np.array([0.02, 0.05, 0.1, 0.2, 0.4])
 _HUMP_CHANCES = (0.1, 0.9)  # for a sum of many markers, and for one marker
+_SPIKE = 0.4  # a narrower curve holds those with no finding in a sparse panel, and not everyone
 _WIDER_IN_CANCERS = 1.4
 _DEPARTURE = 0.1  # of a cell from its curve
 _STRETCH = 5  # cells
@@ -137,8 +138,9 @@ def _drawn_curves(counts: Counts, edges: Array, prior: Prior, rng: np.random.Gen
         + share**2 * (humps**2 @ precision)[hump]
         + 1 / counts.patients_noise**2
     )
+    hump_chance = np.where(spread < _SPIKE, _HUMP_CHANCES[1], prior.hump_chance)
     log_prior = (
-        np.log(chance * np.where(share, prior.hump_chance, 1 - prior.hump_chance))
+        np.log(chance * np.where(share, hump_chance, 1 - hump_chance))
         - np.log(spread / prior.usual_spread) ** 2
         - np.where(centre < prior.lowest_centre, np.inf, np.log1p((centre / _BEND) ** 2))
     )
