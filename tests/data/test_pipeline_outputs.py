@@ -162,3 +162,17 @@ def test_positions_that_could_count_from_0_or_1_are_asked_about(tmp_path):
     with pytest.raises(OncoFusionError, match="counted_from"):
         calls(tmp_path, "A.cov", merged)
     assert calls(tmp_path, "A.cov", merged, counted_from=1) == {"R": "0.8 - -"}
+
+
+def test_regions_with_any_line_ending_and_spaces_in_their_names(tmp_path):
+    files = {
+        "A.cov": tabs(CALLS["A.cov"]),
+        "r.bed": tabs("chr1|10|20|Island 1\rchr1|20|30|Island 2\r"),
+    }
+    source = {"file": "A.cov", "format": "methylation_calls", "regions": "r.bed"}
+    assert cells(write(tmp_path, files, m=source)) == {"Island 1": "0.8 - -", "Island 2": "0 - -"}
+
+
+def test_empty_lines_in_a_vcf(tmp_path):
+    text = vcf("A", f"5 C T {GENE} AD 98,2") + "\n  \n"
+    assert of_a(write(tmp_path, {"mutation/A.vcf": text}))["G fraction"] == "0.02"

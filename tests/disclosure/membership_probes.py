@@ -56,8 +56,8 @@ def _sketched_columns(recording, trial, site):
     for modality, summary in recording.descriptions[site]["assays"].items():
         assay = trial.cohorts[site].measurements.assays[modality]
         values, censoring = assay.columns(summary["markers"])
-        values = np.where(censoring < 0, summary["lower"], values)
-        values = np.where(censoring > 0, summary["upper"], values)
+        limits = np.where(censoring < 0, summary["lower"], summary["upper"])
+        values = np.where((censoring != 0) & np.isfinite(limits), limits, values)
         values = values.clip(summary["lower"], summary["upper"])
         [sketch] = summary["sketches"]
         for column, means, sizes in zip(values.T, sketch["means"], sketch["sizes"], strict=True):

@@ -3,7 +3,6 @@
 import shutil
 from contextlib import suppress
 
-import dp_accounting as dp
 import pytest
 
 from oncofusion.errors import OncoFusionError
@@ -20,6 +19,7 @@ from oncofusion_client.home.allowance import rebuild_ledger
 from oncofusion_client.home.home import SiteHome
 from oncofusion_client.home.live_data import LiveData
 from oncofusion_client.release.ledger import Ledger
+from support.accountant import recomputed
 from support.hospitals import answer, approve_all, ask, conduct, make_homes, propose, spec_of
 
 PLAN = Plan.model_validate(
@@ -34,19 +34,6 @@ def homes(marked_data, tmp_path):
 
 def spent(home, study="s"):
     return epsilon_of(home.ledger.spent()[study], 1e-5)
-
-
-def recomputed(entries):
-    """By dp-accounting's privacy loss distributions."""
-    accountant, releases = dp.pld.PLDAccountant(value_discretization_interval=1e-3), {}
-    for entry in entries:
-        releases[entry.get("release")] = entry.get("charges", [])
-    for charge in (charge for charges in releases.values() for charge in charges):
-        step = dp.PoissonSampledDpEvent(
-            charge["sample_rate"], dp.GaussianDpEvent(charge["noise_multiplier"])
-        )
-        accountant.compose(step, charge["count"])
-    return accountant.get_epsilon(1e-5)
 
 
 class Killed(BaseException):

@@ -9,6 +9,7 @@ import pytest
 import oncofusion
 from oncofusion.models import model_names
 from oncofusion_server.results import Results
+from support.accountant import recomputed
 from support.helpers import command
 from support.loopback import LoopbackConsortium
 from support.plans import SHORT_PLAN
@@ -47,6 +48,12 @@ def test_a_model_of_every_kind_scores_as_it_did(release, consortium, tmp_path):
         assert results.models[name].pooled["auroc"].model_dump() == figures["pooled"]["auroc"]
 
 
+def spent_by_study(network):
+    printed = network.site("a", "budget").stdout
+    found = re.findall(r"^(old|All together) +([\d.]+)", printed, re.MULTILINE)
+    return {study: float(epsilon) for study, epsilon in found}
+
+
 def test_homes_keep_their_keys_studies_ledgers_and_logs(release, marked_data, tmp_path):
     data = {name: marked_data / name for name in "ab"}
     with LoopbackConsortium(tmp_path, data, release.path) as network:
@@ -54,12 +61,14 @@ def test_homes_keep_their_keys_studies_ledgers_and_logs(release, marked_data, tm
         network.propose("old", PRIVATE_PLAN)
         network.approve("old")
         results = network.results("old")
-    budget = network.site("a", "budget").stdout
+    budget = spent_by_study(network)
     log = network.audit("a")
     last_hash = network.site("a", "audit").stdout.split()[-1]
 
     network.extra_environment = {}
-    assert network.site("a", "budget").stdout == budget
+    # The release's accountant was looser, so the same charges now come to less.
+    assert spent_by_study(network)["old"] == pytest.approx(recomputed(log), abs=0.02)
+    assert 0 < recomputed(log) <= budget["old"] == pytest.approx(10, abs=0.1)
     assert "intact" in network.site("a", "audit", "--expect", last_hash).stdout
     assert "intact" in network.coordinator("audit").stdout
     assert "old" in network.site("a", "studies").stdout
@@ -74,6 +83,5 @@ def test_homes_keep_their_keys_studies_ledgers_and_logs(release, marked_data, tm
         network.approve("new")
         assert network.results("new")["models"]["logistic"]["pooled"]["auroc"]
     assert network.audit("a")[: len(log)] == log
-    printed = network.site("a", "budget").stdout
-    spent = dict(re.findall(r"^(old|All together) +([\d.]+)", printed, re.MULTILINE))
-    assert float(spent["All together"]) > float(spent["old"]) == pytest.approx(10, abs=0.1)
+    spent = spent_by_study(network)
+    assert spent["All together"] > spent["old"] == pytest.approx(recomputed(log), abs=0.02)

@@ -1,5 +1,6 @@
 """Tables whose cells have types: DataFrames, Parquet, SPSS, Stata and SAS."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,14 @@ from oncofusion_client.data.rows import MAX_CELLS, Row, as_text, open_bytes
 
 _CELLS_AT_ONCE = 2**16  # when rows are read as text; finding the header takes only the first few
 _UNNAMED_INDEX = "__index_level_0__"  # as pandas saves it
+# Labels of codes such as 888, and what a plain table would have in their place.
+_NO_NUMBERS = {
+    "": re.compile(
+        r"(?i)^(missing|unknown|refused|n/a|not (measured|done|tested|available|applicable|known))"
+    ),
+    "<LOD": re.compile(r"(?i)^(below|<) ?(the )?(l?lo[dq]|detection|limit)"),
+    ">ULOQ": re.compile(r"(?i)^(above|>) ?(the )?(u?lo[dq]|range|limit)"),
+}
 
 
 class FrameRows:
@@ -124,5 +133,9 @@ def package_rows(path: Path, kind: str) -> FrameRows:
         raise OncoFusionError(f"{path}: damaged, or not what its name says ({error}).") from None
     rows = FrameRows(str(path), frame, pd.RangeIndex(1, len(frame) + 1))
     for column, labels in declared.variable_value_labels.items():
+        for code, label in labels.items():
+            for text, words in _NO_NUMBERS.items():
+                if words.search(label):
+                    frame[column] = frame[column].astype(object).mask(frame[column] == code, text)
         rows.labels[column] = {as_text(code): label for code, label in labels.items()}
     return rows

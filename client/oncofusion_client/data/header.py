@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -10,7 +10,7 @@ from oncofusion.preprocessing.names import is_unit
 from oncofusion_client.data.layout import Source
 from oncofusion_client.data.presets import ROW_ABOVE
 from oncofusion_client.data.rows import Row
-from oncofusion_client.data.words import column_key, tidy
+from oncofusion_client.data.words import MISSING_WORDS, column_key, tidy, word_key
 
 ID_KEYS = ("sampleid", "sample", "id")
 _LIMIT_ROW = re.compile(r"(LOD|LLOQ|ULOQ)\b", re.IGNORECASE)
@@ -30,6 +30,10 @@ class Header:
     has_title: bool = False
     markers: list[int] | None = None  # the columns, if a row of their own names them
     limits: dict[str, list[Row]] = field(default_factory=dict)  # "lod", "lloq" or "uloq"
+    panels: dict[int, str] = field(default_factory=dict)  # by column, from Olink's row of them
+
+    def first_cells(self, column: int) -> list[str]:
+        return [cells[column] for _, cells in self.rest if column < len(cells)]
 
 
 def find_header(
@@ -106,6 +110,7 @@ def _take_names(header: Header, head: list[Row], at: int, source: Source) -> Non
         is_shared = uses[name] > 1 and codes[place].strip()
         header.columns[place] = f"{name} ({tidy(codes[place])})" if is_shared else name
     header.markers = places
+    header.panels = dict(enumerate(_labelled_row(head, "Panel")[1]))
 
 
 def _labelled_row(head: list[Row], label: str | None) -> tuple[int, list[str]]:
@@ -145,3 +150,9 @@ def _take_units_and_limits(header: Header, is_sample: Callable[[str], bool]) -> 
 
 def _is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[<>\s+-]*[\d.,]+(e[+-]?\d+)?\s*", cell, re.IGNORECASE))
+
+
+def are_numbers(cells: Iterable[str]) -> bool:
+    """All but the missing ones, and at least one."""
+    given = [cell for cell in cells if word_key(cell) not in MISSING_WORDS]
+    return bool(given) and all(map(_is_number, given))

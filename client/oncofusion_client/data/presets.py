@@ -78,7 +78,7 @@ PRESETS = (
         "olink",
         "protein",
         (_cell("OlinkID"), _cell("NPX"), _cell("SampleID")),
-        {"scale": "log", "not_samples": _WELLS},
+        {"scale": "log", "not_samples": _WELLS, "unit": ""},  # a unit is of the quantified value
         **_OLINK_LONG,
     ),
     Preset(

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -20,7 +19,7 @@ from oncofusion_client.data.table import Table
 from oncofusion_client.data.words import MISSING_WORDS, any_of, column_key, tidy, word_key
 
 _CANCER_WORDS = ("1", "yes", "y", "true", "cancer", "case")
-_CONTROL_WORDS = ("0", "no", "n", "false", "control", "healthy")
+_CONTROL_WORDS = ("0", "no", "n", "false", "control", "healthy", "no cancer")
 _FEMALE_WORDS = ("female", "f", "woman")
 _MALE_WORDS = ("male", "m", "man")
 _UNKNOWN_WORDS = MISSING_WORDS | {"unknown"}
@@ -220,8 +219,11 @@ def _labelled(
     """In a statistical package's file, a code's label says what it means, unless site.toml does."""
     words = (*source.cancer_words, *source.control_words) if name == "cancer" else ()
     if label and name != "age" and word_key(code) not in map(word_key, words):
-        with suppress(ValueError):
+        try:
             return _value(name, tidy(label), source, numbers)
+        except ValueError as error:
+            if name == "cancer" and label != code:  # 0 may well stand for "Malignant"
+                raise ValueError(f"is labelled {label[:40]!r}, which {error}") from None
     return _value(name, code, source, numbers)
 
 

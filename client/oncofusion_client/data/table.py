@@ -15,6 +15,7 @@ from oncofusion_client.data.rows import HEAD_ROWS, Row
 from oncofusion_client.data.words import any_of, column_key, tidy, word_key
 
 MAX_ROWS = MAX_COLUMNS = 2_000_000
+_OF_IDS = re.compile(r"patient|subject|sample|specimen|participant|[\W_]id$", re.IGNORECASE)
 
 
 class Table[SourceT: Source = Source]:
@@ -91,7 +92,15 @@ class Table[SourceT: Source = Source]:
         named = None if self.transposed else self._named_id_column()
         if named is None and self.columns[0] and not (self.transposed or self._first_cells_are_ids):
             raise self.fault("no column is named sample_id. Rename it, or give `id` in site.toml.")
+        if named is None and not self.transposed and self._first_column_counts_rows():
+            raise self.fault("the first column may number the rows. Give `id` in site.toml.")
         return named or 0
+
+    def _first_column_counts_rows(self) -> bool:
+        """As R and pandas write them, beside a column that may hold the real ids."""
+        numbers = self.header.first_cells(0)[:3]
+        is_counting = numbers in (["0", "1", "2"][: len(numbers)], ["1", "2", "3"][: len(numbers)])
+        return is_counting and not self.columns[0] and any(map(_OF_IDS.search, self.columns[:100]))
 
     def _named_id_column(self) -> int | None:
         """Of several that a preset allows, one that holds samples' ids."""

@@ -27,7 +27,11 @@ _FIELDS = {
     "age": r"^age\b",
     "batch": r"batch",
 }
-_CONTROLS = re.compile(r"^(0|n|no|false)$|normal|healthy|control|benign|non.?cancer", re.IGNORECASE)
+_CONTROLS = re.compile(
+    r"^(0|n|no|false|negative)$|(?<!ab)(?<!not )normal|(?<!un)healthy|control\b|controls|benign"
+    r"|\bno[nt]?.?(cancer|tumou?r|malignan)|(cancer|tumou?r).?free",
+    re.IGNORECASE,
+)
 # What a diagnosis or another model gave, which would hand the label to the model.
 _NO_MARKER = re.compile(
     r"score|result|predict|index|patient|diagnos|stage|grade|tnm|histolog|patholog|icd|metasta"
@@ -38,6 +42,7 @@ _PERSON = re.compile(r"name|initials|birth|dob|address|e.?mail|phone|date", re.I
 _LIKE_A_NAME = re.compile(r"[^\W\d]+([ ,.'-]+[^\W\d]+)*\.?")
 _MARKER = re.compile(r"marker|analyte|test|assay|component|parameter|loinc|feature", re.IGNORECASE)
 _VALUE = re.compile(r"value|result|conc", re.IGNORECASE)
+_BESIDE_A_VALUE = re.compile(r"id$|time|date|code|flag|status|range|ref|limit", re.IGNORECASE)
 _CELLS = 10**6
 _LEAST_TIES = 3  # of a run's limit
 
@@ -83,7 +88,7 @@ class Columns:
 
     def fields(self) -> dict[str, str]:
         return {
-            field: found[0]
+            field: min(found, key=lambda name: column_key(name) != column_key(field))
             for field, pattern in _FIELDS.items()
             if (
                 found := [
@@ -97,9 +102,10 @@ class Columns:
     def as_samples(self) -> Settings:
         """Empty if it lists none."""
         fields = self.fields()
-        controls = sorted(
-            filter(_CONTROLS.search, set(self.cells.get(fields.get("cancer", ""), [])))
-        )
+        diagnosis = fields.get("cancer", "")
+        labels = self._table.rows.labels.get(diagnosis, {})
+        words = {labels.get(cell, cell) for cell in self.cells.get(diagnosis, [])}
+        controls = sorted(filter(_CONTROLS.search, words))
         if (id_column := self.id_column()) is None or not controls:
             return {}
         patients = (
@@ -156,7 +162,9 @@ class Columns:
         values = [
             name
             for name, column in self.cells.items()
-            if _VALUE.search(name) and 2 * sum(map(_is_number, column)) > self._rows
+            if _VALUE.search(name)
+            and not _BESIDE_A_VALUE.search(name)
+            and 2 * sum(map(_is_number, column)) > self._rows
         ]
         if not (words and values):
             return {}

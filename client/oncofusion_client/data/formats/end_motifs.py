@@ -1,6 +1,7 @@
 """Frequencies of the reference's bases at the 5' ends of fragments, from BAM, CRAM or BED."""
 
 import glob
+import io
 import os
 import tempfile
 from collections import defaultdict
@@ -165,8 +166,8 @@ def _aligned_fragments(path: Path, reference: Any) -> Iterator[Fragment]:
 def _listed_fragments(path: Path) -> Iterator[Fragment]:
     """Mapping quality is in the fourth column or, in a six-column BED, the fifth."""
     with open_bytes(path) as file:
-        for number, line in enumerate(file, start=1):
-            if not (cells := line.split()) or line.startswith(b"#"):
+        for number, line in enumerate(io.TextIOWrapper(file, "utf-8-sig", "replace"), start=1):
+            if not (cells := line.split()) or line.startswith("#"):
                 continue
             try:
                 start = int(cells[1])
@@ -174,7 +175,7 @@ def _listed_fragments(path: Path) -> Iterator[Fragment]:
                 if start < 0:
                     raise ValueError
                 if len(cells) < 4 or int(cells[3 + (len(cells) > 5)]) >= _MIN_QUALITY:
-                    yield cells[0].decode(), start, end
+                    yield cells[0], start, end
             except ValueError, IndexError:
                 raise OncoFusionError(
                     f"{path}, line {number}: not a chromosome, start, end and quality."

@@ -1,5 +1,6 @@
 """Genome builds, chromosome names, and BED files of regions."""
 
+import io
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -56,9 +57,14 @@ class Regions:
         names: dict[str, int] = {}
         spans = defaultdict(list)
         with open_bytes(path) as file:
-            for number, line in enumerate(file, start=1):
-                cells = line.decode("utf-8-sig", "replace").split()
-                if not cells or cells[0].startswith(("#", "track", "browser")):
+            for number, line in enumerate(io.TextIOWrapper(file, "utf-8-sig", "replace"), start=1):
+                # Between tabs, a name may hold spaces.
+                cells = (
+                    [own.strip() for own in line.strip().split("\t")]
+                    if line.count("\t") > 2
+                    else line.split()
+                )
+                if not any(cells) or cells[0].startswith(("#", "track", "browser")):
                     continue
                 if (
                     len(cells) < 3
@@ -69,7 +75,7 @@ class Regions:
                         f"{path}, line {number}: not a chromosome, start and end."
                     )
                 place = f"chr{chromosome(cells[0])}:{cells[1]}-{cells[2]}"
-                name = cells[3] if cells[3:4] not in ([], ["."]) else place
+                name = cells[3] if cells[3:4] not in ([], ["."], [""]) else place
                 spans[chromosome(cells[0])].append(
                     (int(cells[1]), int(cells[2]), names.setdefault(name, len(names)))
                 )

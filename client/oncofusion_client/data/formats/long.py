@@ -1,6 +1,7 @@
 """Tables with a row for each result, as laboratory systems export."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -9,15 +10,22 @@ import numpy as np
 from oncofusion.preprocessing.names import is_unit, parse_marker
 from oncofusion_client.data.formats.block import require_size
 from oncofusion_client.data.formats.parsed import Parsed, Parser, plain_cells
-from oncofusion_client.data.formats.qualifiers import COMPARATORS, ROLES, Columns, Qualifier
+from oncofusion_client.data.formats.qualifiers import (
+    COMPARATORS,
+    ROLES,
+    Columns,
+    Qualifier,
+    usual_meaning,
+)
 from oncofusion_client.data.formats.repeats import Repeats
 from oncofusion_client.data.formats.units import in_one_unit
+from oncofusion_client.data.header import are_numbers
 from oncofusion_client.data.numbers import Cell, Cells
 from oncofusion_client.data.words import any_of, tidy
 
 MARKER_NAMES = ("marker", "analyte", "feature", "variable", "test", "test name")
 VALUE_NAMES = ("value", "result", "concentration", "result value")
-_DATE_NAMES = ("date", "result date", "collection date")
+_DATE_NAMES = ("date", "result date", "collection date", "reported")
 _MOST_COLUMNS = 20  # of a table that is taken for a long one by its columns' names alone
 _MOST_WORDS = 50  # of another column, that are looked at
 
@@ -36,7 +44,7 @@ def long_columns(parser: Parser) -> tuple[int, int] | None:
     source = table.source
     if table.transposed or source.names_row:
         return None
-    is_stated = bool(source.marker or source.value or "marker" in table.preset.columns)
+    is_stated = _is_stated(parser)
     if not is_stated and len(table.columns) > _MOST_COLUMNS:
         return None
     marker, value = parser.column("marker", *MARKER_NAMES), parser.column("value", *VALUE_NAMES)
@@ -47,6 +55,11 @@ def long_columns(parser: Parser) -> tuple[int, int] | None:
         if is_stated
         else None
     )
+
+
+def _is_stated(parser: Parser) -> bool:
+    table = parser.table
+    return bool(table.source.marker or table.source.value or "marker" in table.preset.columns)
 
 
 def read_long(parser: Parser, marker_at: int, value_at: int) -> Parsed:
@@ -75,6 +88,8 @@ def read_long(parser: Parser, marker_at: int, value_at: int) -> Parsed:
     qualifier.finish()
     _require_no_unread_qualifier(parser, unused, columns)
     parsed = _as_matrix(parser, _by_name(results), repeats)
+    if not _is_stated(parser) and sum(map(len, results.values())) == len(parsed.rows):
+        _require_no_other_marker(parser, unused, marker_at)
     repeats.finish()
     return parsed
 
@@ -87,14 +102,14 @@ class _Names:
         keep = parser.table.source.keep or []
         self.listed = {parse_marker(name)[0]: name for name in keep if "*" not in name}
         self._is_dropped = any_of(parser.table.source.drop)
-        self._spelling: dict[str, str] = {}
+        self._spelling: dict[tuple[str, str, float], str] = {}
         self._known: dict[str, str | None] = {}
 
     def of(self, cell: str) -> str | None:
         """None for a marker that is not wanted."""
         if cell not in self._known:
             name = tidy(cell)
-            key, unit, _ = parse_marker(name)
+            key, unit, size = parse_marker(name.removesuffix("."))
             listed = self.listed.get(key)
             if (
                 listed
@@ -103,7 +118,7 @@ class _Names:
             ):
                 self._known[cell] = listed
             elif self._parser.is_wanted(name):
-                self._known[cell] = self._spelling.setdefault(name.casefold(), name)
+                self._known[cell] = self._spelling.setdefault((key, unit, size), name)
             else:
                 self._known[cell] = None
         if self._known[cell] == "":
@@ -132,9 +147,13 @@ def _require_no_unread_qualifier(
     table.line = table.header_line
     for at, cells in unused.items():
         words = {tidy(cell).casefold() for cell in cells} - {""}
+        has_signs = any(COMPARATORS.get(word) for word in words if not word.isdigit())
+        is_status = re.search("status|flag", table.columns[at], re.IGNORECASE)
         seeming = {
             "unit": len({parse_marker(f"x ({word})")[1:] for word in words if is_unit(word)}) > 1,
-            "comparator": bool(words & {"<", ">", "<=", ">="}) and words <= COMPARATORS.keys(),
+            "comparator": has_signs and words <= COMPARATORS.keys(),
+            "status": not words <= COMPARATORS.keys()
+            and (has_signs or (is_status and "missing" in map(usual_meaning, words))),
         }
         for role, seems in seeming.items():
             if seems and role not in columns.by_role and getattr(table.source, role) is None:
@@ -144,6 +163,18 @@ def _require_no_unread_qualifier(
                     f'or {role} = "" if it does not.',
                     table.columns[at],
                 )
+
+
+def _require_no_other_marker(parser: Parser, unused: dict[int, set[str]], marker_at: int) -> None:
+    """With one row for each sample, the table may as well be a wide one."""
+    table = parser.table
+    for at, cells in unused.items():
+        if table.columns[at] and parser.is_wanted(table.columns[at]) and are_numbers(cells):
+            raise table.fault(
+                f'is this a marker too? In site.toml, give marker = "" if it is, or marker = '
+                f'"{table.columns[marker_at]}" if each row is one result.',
+                table.columns[at],
+            )
 
 
 def _by_name(results: dict[tuple[str, str], list[_Result]]) -> dict[str, list[_Result]]:

@@ -46,13 +46,16 @@ _NUMBERS = {
 }
 _TEXTS = (
     *("Hugo_Symbol", "Variant_Classification", "FILTER", "NCBI_Build", "Chromosome"),
-    *("Reference_Allele", "Tumor_Seq_Allele2", "Mutation_Status", "Validation_Status"),
+    *("Reference_Allele", "Tumor_Seq_Allele2", "Mutation_Status", "Validation_Status", "judgement"),
 )
-_NOT_SOMATIC = frozenset({"germline", "wildtype", "loh", "uncalled", "invalid"})
+_NOT_SOMATIC = frozenset({"germline", "wildtype", "loh", "uncalled", "invalid", "reject"})
+_SCALES_APART = 30  # between a stated fraction and that of the counts
 
 
 def read_mafs(reading: Reading, found: Found) -> None:
-    source = reading.source.model_copy(update={"id": reading.source.id or "Tumor_Sample_Barcode"})
+    stated = reading.source
+    usual = {"id": stated.id or "Tumor_Sample_Barcode", "missing": [*stated.missing, "__UNKNOWN__"]}
+    source = stated.model_copy(update=usual)
     listed = set[int]()
     for path in files_of(reading.folder, source.file):
         table = Table(open_file(path, source.sheet, source.separator), source, reading.report)
@@ -90,6 +93,11 @@ def _read_maf(reading: Reading, table: Table[AssaySource], found: Found) -> set[
             raise table.fault(
                 f'an allele fraction of {plasma.fraction:g}. For percent, set scale = "percent".'
             )
+        if plasma.reads > 0 and plasma.fraction * plasma.depth > _SCALES_APART * plasma.reads:
+            raise table.fault(
+                f"{plasma.reads:g} of {plasma.depth:g} reads are no allele fraction of "
+                f'{plasma.fraction:g}. For percent, set scale = "percent".'
+            )
         if names_made_dates([gene := text["Hugo_Symbol"]]):
             raise table.fault(f"{gene!r} is a date. Spreadsheets do that to genes such as SEPT9.")
         found.builds[build_named_in(text["NCBI_Build"])] = f"{table.name}, {table.place}"
@@ -125,7 +133,9 @@ def _support(numbers: dict[str, float], prefix: str) -> Support:
 
 
 def _is_somatic(text: dict[str, str], source: AssaySource) -> bool:
-    statuses = {text[key].casefold() for key in ("Mutation_Status", "Validation_Status")}
+    statuses = {
+        text[key].casefold() for key in ("Mutation_Status", "Validation_Status", "judgement")
+    }
     return passes(re.split("[;,]", text["FILTER"]), source.filters) and not statuses & _NOT_SOMATIC
 
 

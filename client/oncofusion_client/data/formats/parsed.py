@@ -52,7 +52,12 @@ class Parser:
         """The one that site.toml names, or else the preset, or else one of the usual names."""
         if (stated := getattr(self.table.source, role)) is not None:
             return self.table.index(stated) if stated else None
-        return self.table.find(*self.table.preset.columns.get(role, usual))
+        table = self.table
+        names = table.preset.columns.get(role, usual)
+        found = (at for name in names if (at := table.find(name)) is not None)
+        # A standard's export has all of its columns, and fills only some.
+        filled = (at for at in found if any(map(str.strip, table.header.first_cells(at))))
+        return next(filled, table.find(*names))
 
     def one_each(
         self, parsed: Parsed, repeats: Repeats, ranks: Array, places: Sequence[str]

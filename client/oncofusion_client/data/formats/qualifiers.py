@@ -27,8 +27,8 @@ ROLES = {
     ),
     "comparator": ("comparator", "operator", "qualifier", "sign", "prefix", "result prefix"),
     "status": ("status", "result status", "flag", "qc", "qc flag", "qc status", "validity"),
-    "lower_limit": ("lod", "lloq", "lower limit"),
-    "upper_limit": ("uloq", "upper limit"),
+    "lower_limit": ("lod", "lloq"),
+    "upper_limit": ("uloq",),
     "detection": ("detection pval", "detection p", "detection p value"),
 }
 # With OMOP's concepts for them.
@@ -59,11 +59,20 @@ _STATUSES = {
     r"|entered.in.error"
     r"|pending|not (done|performed|measured)|qns|insufficient.*|excluded?|no intercept"
     r"|missing measurement|incomplete|h(a)?emoly[sz]ed|clotted",
-    "undetected": r"(<|below) ?(lod|dl)|bdl|not detected|oor ?<|<",
+    "undetected": r"(<|below) ?(lod|dl)|bdl|not detected|oor ?<",
     "below": r"(<|below) ?(l?loq|range)|blq|bloq",
-    "above": r"(>|above) ?(u?loq|range)|alq|oor ?>|>",
+    "above": r"(>|above) ?(u?loq|range)|alq|oor ?>",
+    "less": r"<=?|≤",
+    "greater": r">=?|≥",
 }
 _MEANINGS = {meaning: re.compile(words) for meaning, words in _STATUSES.items()}
+_HL7_CODES = frozenset("prxdwi")  # in a wide table, `HPV status` may be P for positive
+
+
+def usual_meaning(word: str) -> str:
+    """Empty if the status is unknown."""
+    found = (meaning for meaning, words in _MEANINGS.items() if words.fullmatch(word))
+    return next(found, "valid" if word in MISSING_WORDS else "")
 
 
 @dataclass
@@ -73,6 +82,7 @@ class Columns:
     by_role: dict[str, int] = field(default_factory=dict)
     statuses: list[int] = field(default_factory=list)
     limits: Mapping[str, float] = field(default_factory=dict)  # from rows of "lod", "lloq", "uloq"
+    reads_hl7_codes: bool = True
 
     def add(self, role: str, at: int) -> None:
         if role == "status":
@@ -99,7 +109,7 @@ class Qualifier:
         self._counts = Counter[str]()
 
     def result(self, cells: list[str], value_at: int, columns: Columns) -> tuple[Cell, Standing]:
-        meanings = {self._meaning(cells[at], at) for at in columns.statuses}
+        meanings = {self._meaning(cells[at], at, columns) for at in columns.statuses}
         self._counts.update(meanings)
         standing = Standing.FINAL
         if "corrected" in meanings or "preliminary" in meanings:
@@ -110,6 +120,10 @@ class Qualifier:
         ):
             return MISSING, standing
         cell = self._numbers.cell(cells[value_at], self._table.columns[value_at])
+        if cell.value == UNKNOWN_LIMIT and usual_meaning(word_key(cells[value_at])) == "below":
+            meanings.add("below")
+        if "less" in meanings or "greater" in meanings:
+            cell = _censored(cell, BELOW if "less" in meanings else ABOVE)
         return self._within_limits(
             self._compared(cell, cells, columns), meanings, cells, columns
         ), standing
@@ -134,11 +148,7 @@ class Qualifier:
             self._table.problem(
                 f"{text[:40]!r} {cause}", self._table.columns[columns.by_role["comparator"]]
             )
-        if not side:
-            return cell
-        return cell._replace(
-            value=UNKNOWN_LIMIT if math.isnan(cell.value) else cell.value, side=side
-        )
+        return _censored(cell, side) if side else cell
 
     def _within_limits(
         self, cell: Cell, meanings: set[str], cells: list[str], columns: Columns
@@ -153,7 +163,8 @@ class Qualifier:
             (
                 BELOW,
                 limits.get("lod", lower),
-                "undetected" in meanings or (is_unknown and cell.side == BELOW),
+                "undetected" in meanings
+                or (is_unknown and cell.side == BELOW and "below" not in meanings),
             ),
             (BELOW, limits.get("lloq", lower), "below" in meanings),
             (
@@ -168,7 +179,7 @@ class Qualifier:
                 continue
             if not math.isnan(limit):
                 return Cell(limit, side)
-            if "undetected" in meanings or math.isnan(cell.value):
+            if "undetected" in meanings or math.isnan(cell.value) or cell.value == 0:
                 return Cell(UNKNOWN_LIMIT, side)
         return cell
 
@@ -177,11 +188,11 @@ class Qualifier:
             return math.nan
         return self._numbers.cell(cells[at], self._table.columns[at]).value
 
-    def _meaning(self, text: str, at: int) -> str:
+    def _meaning(self, text: str, at: int, columns: Columns) -> str:
         word = word_key(text)
         if word not in self._meanings:
-            found = (meaning for meaning, words in _MEANINGS.items() if words.fullmatch(word))
-            self._meanings[word] = next(found, "valid" if word in MISSING_WORDS else "")
+            is_unclear = word in _HL7_CODES and not columns.reads_hl7_codes
+            self._meanings[word] = "" if is_unclear else usual_meaning(word)
             if not self._meanings[word]:
                 self._table.problem(
                     f"the status {tidy(text)[:40]!r} is unknown. In site.toml, `status_words` can "
@@ -190,3 +201,7 @@ class Qualifier:
                     self._table.columns[at],
                 )
         return self._meanings[word]
+
+
+def _censored(cell: Cell, side: int) -> Cell:
+    return cell._replace(value=UNKNOWN_LIMIT if math.isnan(cell.value) else cell.value, side=side)

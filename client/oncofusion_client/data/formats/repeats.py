@@ -16,6 +16,9 @@ from oncofusion_client.data.layout import AssaySource
 from oncofusion_client.data.numbers import Cells
 from oncofusion_client.data.table import Table
 
+_STEP = 0.3  # between standings, so that all of them fit between two seconds or occasions
+_BEYOND_ANY_LINE = 1e9
+
 
 class Repeats:
     """Ranks a table's results, the lowest first, by what `repeats` says in site.toml."""
@@ -29,13 +32,15 @@ class Repeats:
         # Without `date`, "first" goes by the order of the file, whatever its columns.
         self._date_at = date_at if is_dated and (source.date or source.repeats != "first") else None
         self._settled: dict[str, None] = {}
+        self._any_date_at = date_at
+        self._occasions: dict[tuple[int, str], int] = {}
         self._outside = 0
         if self._needs_collection and date_at is None:
             raise table.fault("give `date`, the column of the results' dates, in site.toml.")
 
     def rank(self, row: int, cells: list[str], standing: Standing = Standing.FINAL) -> float | None:
         """For the table's current line. None if it lies too far from the blood draw."""
-        when = float(self._table.line)
+        when = 0.0
         if self._date_at is not None:
             try:
                 date = parse_date(cells[self._date_at], self._source.date_format)
@@ -50,8 +55,16 @@ class Repeats:
             if limit is not None and abs((date.date() - origin.date()).days) > limit:
                 self._outside += 1
                 return None
-        ranks = {"first": when, "last": -when, "nearest": abs(when), "corrected": -standing}
-        return ranks.get(self._source.repeats, 0)
+        rule = self._source.repeats
+        if rule in ("stop", "corrected"):
+            return -standing if rule == "corrected" else 0
+        # A correction replaces a result of its own date. Without dates, it replaces any.
+        if rule == "mean" or self._date_at is None:
+            day = "" if self._any_date_at is None else cells[self._any_date_at]
+            occasion = self._occasions.setdefault((row, day), len(self._occasions))
+            by_line = {"first": 1, "last": -1}.get(rule, 0) * self._table.line / _BEYOND_ANY_LINE
+            return occasion + by_line - standing * _STEP
+        return {"first": when, "last": -when, "nearest": abs(when)}[rule] - standing * _STEP
 
     def settled(
         self, row: int, found: Cells, ranks: Array, places: Sequence[str], markers: Sequence[str]
@@ -65,7 +78,10 @@ class Repeats:
         if (is_given.sum(axis=0) > 1).any():
             self._settled[sample] = None
         if self._source.repeats == "mean":
-            measured = is_given & (found.censoring == MEASURED)
+            is_replaced = np.zeros(ranks.shape, bool)
+            for rank in ranks:
+                is_replaced |= (np.ceil(rank) == np.ceil(ranks)) & (rank < ranks)
+            measured = is_given & ~is_replaced & (found.censoring == MEASURED)
             means = found.values.sum(axis=0, where=measured) / measured.sum(axis=0).clip(1)
             is_measured = measured.any(axis=0)
             return kept._replace(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from oncofusion.errors import OncoFusionError, some
@@ -23,11 +24,13 @@ from oncofusion_client.data.formats.vcf_records import (
     Allele,
     allele_of,
     is_genotyped,
+    is_germline,
     real_alleles,
     severities,
     support,
 )
 from oncofusion_client.data.layout import files_of
+from oncofusion_client.data.rows import open_bytes
 
 _PLASMA = ("plasma|cfdna|ctdna", "tumou?r")  # the first is preferred
 _WHITE_CELLS = "normal|wbc|buffy|germline|pbmc"
@@ -76,10 +79,13 @@ def read_vcfs(reading: Reading, found: Found) -> None:
 
 @contextmanager
 def _open(path: Path) -> Iterator[Any]:
-    """As a stream, since pysam cannot seek in a file of plain gzip."""
+    """From a nameless copy, since pysam fails on plain gzip and on empty lines."""
     try:
-        with path.open("rb") as content, import_pysam().VariantFile(content) as file:
-            yield file
+        with open_bytes(path) as content, TemporaryFile() as copy:
+            copy.writelines(content if path.suffix == ".bcf" else filter(bytes.strip, content))
+            copy.seek(0)
+            with import_pysam().VariantFile(copy) as file:
+                yield file
     except (ValueError, OSError, RuntimeError, TypeError, IndexError) as error:
         # pysam's own words say nothing where the header or a record's columns are incomplete.
         cause = "it is incomplete" if isinstance(error, TypeError | IndexError) else error
@@ -124,7 +130,8 @@ def _columns(reading: Reading, path: Path, header: Any) -> tuple[dict[str | None
         if source.plasma
         else named("tumor_sample") or matching(*_PLASMA) or known or names
     )
-    if len(plasma) != 1 or len(white) > 1:
+    leaves_one_unread = len(names) > 1 and not (white or source.plasma)
+    if len(plasma) != 1 or len(white) > 1 or leaves_one_unread:
         raise OncoFusionError(
             f"{path}: among the columns {some(header.samples)}, which is the plasma, and which "
             f"the white cells? Give `plasma` and `white_cells` in site.toml."
@@ -150,9 +157,7 @@ def _add(
         *(own_filters.split(";") if isinstance(own_filters, str) else filter(None, own_filters)),
     ]
     for index in real_alleles(record):
-        plasma = support(record, column, index, source.value)
-        if source.scale == "percent":
-            plasma = plasma._replace(fraction=plasma.fraction / 100)
+        plasma = support(record, column, index, source.value, source.scale == "percent")
         if plasma.fraction > 1 or plasma.fraction < 0:
             raise ValueError(
                 f"an allele fraction of {plasma.fraction:g} at {record.chrom}:{record.pos}. For "
@@ -165,6 +170,8 @@ def _add(
             (plasma.is_known or "GT" not in record.format) if genotyped is None else genotyped
         )
         if not is_called or plasma.is_absent or not passes(filters, source.filters):
+            continue
+        if is_germline(record):
             continue
         allele = allele_of(record, index)
         whites = [white_alleles.get(allele, Support())]

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from oncofusion_client.data.formats.genome import chromosome
@@ -34,18 +35,22 @@ def is_genotyped(record: Any, column: str | None, index: int) -> bool | None:
     return index + 1 in called if called else None
 
 
-def support(record: Any, column: str | None, index: int, stated: str | None = None) -> Support:
-    """`stated` names the field of fractions."""
-    found = (
-        _from_fields(record, _reader(record.samples[column]), index, stated)
-        if column
-        else Support()
-    )
+def is_germline(record: Any) -> bool:
+    """By VarDict's own verdict, which it does not put among the filters."""
+    return "STATUS" in record.info and "germline" in str(record.info["STATUS"]).casefold()
+
+
+def support(
+    record: Any, column: str | None, index: int, stated: str | None = None, in_percent: bool = False
+) -> Support:
+    """`stated` names the field of fractions, and `in_percent` tells how they are written."""
+    read = partial(_from_fields, record, index=index, stated=stated, in_percent=in_percent)
+    found = read(record.samples[column]) if column else Support()
     # Beside genotypes, INFO counts the reads of all samples, and its AF may count chromosomes.
     if not found.is_known and (
         column is None or (len(record.samples) == 1 and "AC" not in record.info)
     ):
-        return _from_fields(record, _reader(record.info), index, stated, fraction_first=True)
+        return read(record.info, fraction_first=True)
     return found
 
 
@@ -68,19 +73,23 @@ def _number(item: object) -> float:
 
 def _from_fields(
     record: Any,
-    numbers: Callable[[str], list[float]],
+    fields: Any,
     index: int,
     stated: str | None,
+    in_percent: bool,
     fraction_first: bool = False,
 ) -> Support:
+    numbers = _reader(fields)
+
     def own(key: str) -> float:
         """Of a field with a number for each alternative allele."""
         values = numbers(key)
         return values[index] if len(values) == len(record.alts) else math.nan
 
     depth = (numbers("DP") or [math.nan])[0]
-    fraction = next(
-        (own(key) for key in ([stated] if stated else _FRACTIONS) if numbers(key)), math.nan
+    key = next(filter(numbers, [stated] if stated else _FRACTIONS), None)
+    fraction = (
+        own(key) / (100 if in_percent and "%" not in str(fields[key]) else 1) if key else math.nan
     )
     if not math.isnan(fraction) and (stated or fraction_first):
         return Support.of(math.nan, depth, fraction)

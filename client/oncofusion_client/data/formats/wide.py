@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from oncofusion.errors import some
 from oncofusion.preprocessing.names import parse_marker
 from oncofusion_client.data.formats.block import require_size
 from oncofusion_client.data.formats.matrix import read_plain_matrix, read_typed_matrix
@@ -19,6 +20,7 @@ from oncofusion_client.data.formats.parsed import (
 from oncofusion_client.data.formats.qualifiers import ROLES, Columns, Qualifier
 from oncofusion_client.data.formats.repeats import Repeats
 from oncofusion_client.data.formats.units import in_one_unit
+from oncofusion_client.data.header import are_numbers
 from oncofusion_client.data.numbers import Cells
 from oncofusion_client.data.words import column_key
 
@@ -62,25 +64,41 @@ def _qualifying_columns(parser: Parser) -> dict[int, Columns]:
     places: dict[str, int] = {}
     for at, key in enumerate(keys):
         for ending in _ENDINGS if key.endswith(_ENDINGS) else ():
-            places = places or {
-                column_key(parse_marker(name)[0]): at for at, name in enumerate(table.columns)
-            }
+            places = places or _places_by_key(table.columns)
             role = _ROLE_OF[ending]
             marker = places.get(key.removesuffix(ending)) if key.endswith(ending) else None
             is_off = getattr(table.source, role) in ("", [])
+            is_measurement = role in ("status", "unit") and are_numbers(
+                table.header.first_cells(at)
+            )
             # A column that the user keeps by name, such as `smoking_status`, is a marker.
             if (
                 marker is not None
-                and not is_off
+                and not (is_off or is_measurement)
                 and table.columns[at] not in (table.source.keep or ())
             ):
                 found[marker].add(role, at)
+                found[marker].reads_hl7_codes = False
+    if taken := [table.columns[at] for own in found.values() for at in sorted(own.all())]:
+        table.report.notes.append(f"{table.name}: these qualify a marker: {some(taken)}.")
+    panels = table.header.panels
+    for verdict in (at for at in panels if keys[at : at + 1] == ["qcwarning"]):
+        for at in table.header.markers or () if table.source.status is None else ():
+            if panels.get(at) == panels[verdict]:
+                found[at].statuses.append(verdict)
     statuses = [table.index(name) for name in table.source.status or () if name]
     for at, name in enumerate(table.columns if statuses or table.header.limits else ()):
         if at not in statuses and (at in found or parser.is_wanted(name)):
             found[at].statuses += statuses
             found[at].limits = _limits(parser, at)
     return found
+
+
+def _places_by_key(names: list[str]) -> dict[str, int]:
+    """`CEA value` is also known as `CEA`."""
+    places = {column_key(parse_marker(name)[0]): at for at, name in enumerate(names)}
+    bare = {key.removesuffix("value").removesuffix("result"): at for key, at in places.items()}
+    return {key: at for key, at in bare.items() if key} | places
 
 
 def _limits(parser: Parser, at: int) -> dict[str, float]:
