@@ -16,6 +16,7 @@ from oncofusion.models.neural.kernel import KernelFeatures
 from oncofusion.models.trees.table import MEMBER, VALUES, binned, leaf_sums
 from oncofusion.preprocessing.origins import possible_origins
 from oncofusion.preprocessing.recipe import Inputs, Recipe
+from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
 from oncofusion_client.local.risk import membership_auc
@@ -57,7 +58,8 @@ def _sketched_columns(recording, trial, site):
         assay = trial.cohorts[site].measurements.assays[modality]
         values, censoring = assay.columns(summary["markers"])
         limits = np.where(censoring < 0, summary["lower"], summary["upper"])
-        values = np.where((censoring != 0) & np.isfinite(limits), limits, values)
+        # A cell that too few others join sets no limit, and the sketch leaves it out.
+        values = np.where(censoring, np.where(np.abs(limits) < NO_LIMIT, limits, np.nan), values)
         values = values.clip(summary["lower"], summary["upper"])
         [sketch] = summary["sketches"]
         for column, means, sizes in zip(values.T, sketch["means"], sketch["sizes"], strict=True):

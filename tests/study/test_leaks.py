@@ -130,8 +130,9 @@ def test_names_units_and_synonyms_agree(sites, tmp_path):
 
     for path in sites.glob("*/protein.csv"):
         edit(path, in_nanograms)
-    before = run(sites, tmp_path / "before").results
+    before = run(sites, tmp_path / "before")
     site = sites / "synthetic-d"
+    inputs = before.model.recipe.apply(read_cohort(site).measurements).scores
     edit(site / "protein.csv", otherwise)
     edit(
         site / "samples.csv",
@@ -143,20 +144,18 @@ def test_names_units_and_synonyms_agree(sites, tmp_path):
             rows.set_index("sample_id").replace("", "nan").astype(float).mul(100).reset_index()
         ),
     )
-    after = run(sites, tmp_path / "after").results
-    for model, figures in before.models.items():
-        values = {
-            metric: figure and figure.value
-            for metric, figure in figures.pooled.items()
-            if metric in ("auroc", "auprc", "brier", "origin_top1")
-        }
-        assert {
-            metric: figure and figure.value
-            for metric, figure in after.models[model].pooled.items()
-            if metric in values
-        } == pytest.approx(values, abs=0.02)
+    after = run(sites, tmp_path / "after")
+    again = before.model.recipe.apply(read_cohort(site).measurements).scores
+    np.testing.assert_allclose(np.hstack(again), np.hstack(inputs), atol=1e-3)
+    # A change in a value's last digit draws the site's secret weights anew, so the fits differ.
+    margins = {"auroc": 0.02, "auprc": 0.02, "brier": 0.02, "origin_top1": 0.05}
+    for model, figures in before.results.models.items():
+        other = after.results.models[model]
+        assert other.patients == figures.patients
+        for metric, margin in margins.items():
+            expected = pytest.approx(figures.pooled[metric].value, abs=margin)
+            assert other.pooled[metric].value == expected
 
-    assert after.models[model].patients == figures.patients
     edit(site / "protein.csv", lambda rows: rows.rename(columns={"cea [pg/ml]": "CEA"}))
     with pytest.raises(OncoFusionError, match=r"'synthetic-d', protein 'CEA.* orders of magnitude"):
         run(sites, tmp_path / "unitless")

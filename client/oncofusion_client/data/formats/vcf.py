@@ -82,7 +82,7 @@ def _open(path: Path) -> Iterator[Any]:
     """From a nameless copy, since pysam fails on plain gzip and on empty lines."""
     try:
         with open_bytes(path) as content, TemporaryFile() as copy:
-            copy.writelines(content if path.suffix == ".bcf" else filter(bytes.strip, content))
+            copy.writelines(line for line in content if line.strip() or path.suffix == ".bcf")
             copy.seek(0)
             with import_pysam().VariantFile(copy) as file:
                 yield file
