@@ -48,6 +48,7 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    typer.core.HAS_RICH = False  # or Typer 0.20 prints a backslash before each `[default: ...]`
     # Typer's own tracebacks can print local variables, which may hold patients' rows.
     app = typer.Typer(
         callback=_root,

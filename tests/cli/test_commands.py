@@ -121,3 +121,7 @@ def test_help_imports_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "simulate" in done.stdout and done.stdout.endswith("set()\n")
+
+
+def test_help_shows_defaults_plainly():
+    assert " [default: run]" in command("simulate", "--help").stdout
