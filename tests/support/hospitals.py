@@ -52,6 +52,19 @@ def approve_all(homes, spec):
     return {name: propose(home, spec).mask_key for name, home in homes.items()}
 
 
+def carrier_to(gate):
+    """Takes each message through a site's Flower app, in this process."""
+    app = client_app(lambda _: gate)
+
+    def carry(content):
+        reply = Future()
+        reply.set_result(deliver(app, content))
+        set_identity(1, 1)
+        return reply
+
+    return carry
+
+
 def conduct(homes, spec, at_a=answer, restarting=True, given=None):
     """Run the study. `at_a` stands between the coordinator and site a."""
 
@@ -60,15 +73,7 @@ def conduct(homes, spec, at_a=answer, restarting=True, given=None):
         gate = SimpleNamespace(answer=lambda sent: respond(homes[name], sent))
         if not restarting:
             gate = Gate(Hospital(homes[name]), CORES)
-        app = client_app(lambda _: gate)
-
-        def carry(content):
-            reply = Future()
-            reply.set_result(deliver(app, content))
-            set_identity(1, 1)
-            return reply
-
-        return carry
+        return carrier_to(gate)
 
     nodes = {name: node for node, name in enumerate(homes, start=2)}
     grid = InProcessGrid({nodes[name]: carrier(name) for name in homes})

@@ -1,7 +1,6 @@
 """Private studies in this process, with noise that a test can repeat."""
 
 import tempfile
-from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,6 @@ from oncofusion.record import digest_of
 from oncofusion.seeds import stream
 from oncofusion.study.plan import Plan
 from oncofusion.study.spec import StudySpec
-from oncofusion_client.app import client_app
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.frames import Frames
 from oncofusion_client.release.gate import Gate
@@ -24,9 +22,9 @@ from oncofusion_client.release.private.noise import Curator
 from oncofusion_server.consortium import Consortium
 from oncofusion_server.outcome import Outcome
 from oncofusion_server.study import run_study
-from oncofusion_sim.grid import InProcessGrid, deliver, set_identity
+from oncofusion_sim.grid import InProcessGrid
 from oncofusion_sim.site import SimulatedSite
-from support.hospitals import CORES
+from support.hospitals import CORES, carrier_to
 
 COLUMNS = ["sample_id", "model", "probability", "call", "origin_1", "origin_2"]
 
@@ -68,7 +66,9 @@ def private_study(cohorts, epsilon, seed=0, **settings):
         sites = {name: SimulatedSite(name, own, root / name) for name, own in cohorts.items()}
         keys = {name: site.identity.public for name, site in sites.items()}
         nodes = {name: node for node, name in enumerate(sites, start=2)}
-        grid = InProcessGrid({nodes[name]: _carrier(site) for name, site in sites.items()})
+        grid = InProcessGrid(
+            {nodes[name]: carrier_to(Gate(site, CORES)) for name, site in sites.items()}
+        )
         consortium = Consortium(grid, StudySpec(id="s", plan=plan, sites=keys), nodes)
         outcome = run_study(consortium, lambda *_: None)
         spent = {name: site.ledger.spent()["s"] for name, site in sites.items()}
@@ -80,19 +80,6 @@ def private_study(cohorts, epsilon, seed=0, **settings):
     ]
     table = pd.concat(rows).astype({"probability": float, "call": int})
     return Finished(outcome, table[table.model == plan.models[0]], spent)
-
-
-def _carrier(site):
-    gate = Gate(site, CORES)
-    app = client_app(lambda _: gate)
-
-    def carry(content):
-        reply = Future()
-        reply.set_result(deliver(app, content))
-        set_identity(1, 1)
-        return reply
-
-    return carry
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Tables with a row for each sample."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from oncofusion_client.data.formats.parsed import (
 from oncofusion_client.data.formats.qualifiers import ROLES, Columns, Qualifier
 from oncofusion_client.data.formats.repeats import Repeats
 from oncofusion_client.data.formats.units import in_one_unit
-from oncofusion_client.data.header import are_numbers
+from oncofusion_client.data.header import Header, are_numbers
 from oncofusion_client.data.numbers import Cells
 from oncofusion_client.data.words import column_key
 
@@ -81,17 +81,24 @@ def _qualifying_columns(parser: Parser) -> dict[int, Columns]:
                 found[marker].reads_hl7_codes = False
     if taken := [table.columns[at] for own in found.values() for at in sorted(own.all())]:
         table.report.notes.append(f"{table.name}: these qualify a marker: {some(taken)}.")
-    panels = table.header.panels
-    for verdict in (at for at in panels if keys[at : at + 1] == ["qcwarning"]):
-        for at in table.header.markers or () if table.source.status is None else ():
-            if panels.get(at) == panels[verdict]:
-                found[at].statuses.append(verdict)
+    if table.source.status is None:
+        for at, verdict in _panel_verdicts(table.header, keys):
+            found[at].statuses.append(verdict)
     statuses = [table.index(name) for name in table.source.status or () if name]
     for at, name in enumerate(table.columns if statuses or table.header.limits else ()):
         if at not in statuses and (at in found or parser.is_wanted(name)):
             found[at].statuses += statuses
             found[at].limits = _limits(parser, at)
     return found
+
+
+def _panel_verdicts(header: Header, keys: list[str]) -> Iterator[tuple[int, int]]:
+    """Each marker's column in Olink's wide export, with that of its own panel's QC warning."""
+    for verdict, panel in header.panels.items():
+        if keys[verdict : verdict + 1] == ["qcwarning"]:
+            yield from (
+                (at, verdict) for at in header.markers or () if header.panels.get(at) == panel
+            )
 
 
 def _places_by_key(names: list[str]) -> dict[str, int]:
