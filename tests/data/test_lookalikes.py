@@ -37,6 +37,11 @@ def read(folder, text, **settings):
         (CORRECTED, {"repeats": "last"}, {"CEA": "2.5 - -"}),
         (CORRECTED, {"repeats": "mean"}, {"CEA": "2.5 - -"}),
         (DATED, {"repeats": "first"}, {"CEA": "2 - -"}),
+        (
+            "sample_id,test,result,date\nA,X,1,2024-01-01\nA,Y,2,2024-02-01\nA,Y,3,2024-01-01\n",
+            {"repeats": "first"},
+            {"X": "1 - -", "Y": "2 - -"},
+        ),
         (DATED, {"repeats": "mean"}, {"CEA": "3 - -"}),
         (
             "sample_id,test,result,status,date\nA,CEA,2,C,2020-01-01\nA,CEA,3,F,2024-01-01\n",

@@ -78,7 +78,7 @@ def read_long(parser: Parser, marker_at: int, value_at: int) -> Parsed:
         if (row := parser.matcher.any_row(sample, table.place)) is None:
             continue
         cell, standing = qualifier.result(cells, value_at, columns)
-        rank = repeats.rank(row, cells, standing)
+        rank = repeats.rank(row, cells, standing, name)
         own = results.setdefault((name, "" if code_at is None else tidy(cells[code_at])), [])
         if rank is not None and not math.isnan(cell.value):
             own.append(_Result(row, cell, columns.text("unit", cells), rank, table.line))

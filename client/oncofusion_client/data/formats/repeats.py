@@ -1,6 +1,7 @@
 """Which of a sample's repeated results to keep."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -33,12 +34,14 @@ class Repeats:
         self._date_at = date_at if is_dated and (source.date or source.repeats != "first") else None
         self._settled: dict[str, None] = {}
         self._any_date_at = date_at
-        self._occasions: dict[tuple[int, str], int] = {}
+        self._days = defaultdict[tuple[int, str], dict[str, int]](dict)  # by row and marker
         self._outside = 0
         if self._needs_collection and date_at is None:
             raise table.fault("give `date`, the column of the results' dates, in site.toml.")
 
-    def rank(self, row: int, cells: list[str], standing: Standing = Standing.FINAL) -> float | None:
+    def rank(
+        self, row: int, cells: list[str], standing: Standing = Standing.FINAL, marker: str = ""
+    ) -> float | None:
         """For the table's current line. None if it lies too far from the blood draw."""
         when = 0.0
         if self._date_at is not None:
@@ -61,7 +64,8 @@ class Repeats:
         # A correction replaces a result of its own date. Without dates, it replaces any.
         if rule == "mean" or self._date_at is None:
             day = "" if self._any_date_at is None else cells[self._any_date_at]
-            occasion = self._occasions.setdefault((row, day), len(self._occasions))
+            days = self._days[row, marker]
+            occasion = days.setdefault(day, len(days))
             by_line = {"first": 1, "last": -1}.get(rule, 0) * self._table.line / _BEYOND_ANY_LINE
             return occasion + by_line - standing * _STEP
         return {"first": when, "last": -when, "nearest": abs(when)}[rule] - standing * _STEP
