@@ -13,6 +13,7 @@ from oncofusion.study.folds import make_folds
 from oncofusion.study.plan import Plan
 from oncofusion.study.provenance import GivenModel
 from oncofusion.study.spec import MAX_SITES, StudySpec
+from oncofusion_client.data.discovery import SYNTHETIC_MARK
 from oncofusion_client.data.folder import read_study_cohort
 from oncofusion_client.data.opening import SiteData
 from oncofusion_client.local.predictions import PredictionRow, write_predictions
@@ -22,7 +23,6 @@ from oncofusion_server.consortium import Consortium
 from oncofusion_server.outcome import Outcome
 from oncofusion_server.study import Watcher, run_study
 from oncofusion_sim.grid import Carrier, InProcessGrid, empty_context
-from oncofusion_sim.synthetic import SYNTHETIC_MARK
 from oncofusion_sim.workers import hosted_sites
 lazy from oncofusion_sim.twins import with_twins
 

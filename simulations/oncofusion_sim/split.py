@@ -12,11 +12,11 @@ from oncofusion.record import Array
 from oncofusion.seeds import stream
 from oncofusion.study.spec import MAX_SITES
 from oncofusion_client.data.cohort import Cohort
+from oncofusion_client.data.discovery import SYNTHETIC_MARK
 from oncofusion_client.data.export import sample_columns, write_site
 from oncofusion_client.data.folder import read_cohort
 from oncofusion_client.data.words import column_key
 from oncofusion_client.local.repeats import with_repeats_merged
-from oncofusion_sim.synthetic import SYNTHETIC_MARK
 
 _MIN_PATIENTS = 20
 _DIRICHLET_TRIES = 200

@@ -14,8 +14,7 @@ from scipy.special import expit
 from oncofusion.record import Array
 from oncofusion.seeds import stream
 from oncofusion.storage.files import write_table
-
-SYNTHETIC_MARK = "SYNTHETIC.txt"
+from oncofusion_client.data.discovery import SYNTHETIC_MARK
 
 _TYPES = np.array(["Breast", "Colorectum", "Liver", "Lung", "Ovary", "Pancreas"])
 _SHEDDING = np.array([-0.5, 0.1, 0.4, 0.0, 0.1, -0.1])  # log10, by type

@@ -13,6 +13,7 @@ from oncofusion.preprocessing.steps import NO_LIMIT
 from oncofusion.study.plan import Plan
 from oncofusion_client.data.draft.whole import draft_layout
 from oncofusion_client.data.folder import read_cohort
+from oncofusion_client.data.reading_log import ReadingLog
 from oncofusion_client.home.data_check import check_folder
 from oncofusion_client.local.limits import printed_limits
 from oncofusion_client.use.trained import TrainedModel
@@ -169,3 +170,9 @@ def test_a_unit_that_training_lacked_is_not_ignored(baseline, consortium):
     assert model.predict(named).probability.equals(model.predict(table).probability)
     with pytest.raises(OncoFusionError, match="training named none"):
         model.predict(table.assign(CEA=table.CEA * 1000).rename(columns={"CEA": "CEA (pg/mL)"}))
+
+
+def test_the_mark_of_synthetic_data_is_no_unread_table(consortium):
+    report = ReadingLog()
+    read_cohort(consortium / "synthetic-a", report=report)
+    assert not [note for note in report.notes if "not read" in note]

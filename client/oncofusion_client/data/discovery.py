@@ -18,6 +18,7 @@ from oncofusion_client.data.rows import COMPRESSED, WORKBOOKS, sheet_names
 
 TABLES = (".csv", ".tsv", ".parquet", *WORKBOOKS)  # read under any name
 NAMED_TABLES = (".txt", ".adat", *PACKAGE_FILES)  # read under a known name, or with a signature
+SYNTHETIC_MARK = "SYNTHETIC.txt"  # the simulator leaves it in each folder that it generates
 _KNOWN = ("samples", "quality", *KINDS)
 _DETECTION = re.compile(r"(methylation\W?_?)?detection[\W_]?p[\W_]?(val(ue)?s?)?")
 _STRAY = re.compile(
@@ -162,16 +163,20 @@ def file_uses(folder: Path, layout: Layout) -> list[FileUse]:
             ):
                 yield FileUse(name, "")
             else:
-                yield FileUse(
-                    name, _why_not(path), name_and_kind(path)[1] not in _DOCUMENTS or path.is_dir()
-                )
+                yield FileUse(name, _why_not(path), not _is_document(path))
 
     return list(uses(folder))
 
 
+def _is_document(path: Path) -> bool:
+    return not path.is_dir() and (
+        path.name == SYNTHETIC_MARK or name_and_kind(path)[1] in _DOCUMENTS
+    )
+
+
 def _why_not(path: Path) -> str:
     kind = name_and_kind(path)[1]
-    if path.is_file() and kind in _DOCUMENTS:
+    if _is_document(path):
         return "it is no kind of table."
     if path.is_file() and kind in TABLES and not (path.parent / "site.toml").exists():
         return (
